@@ -1,0 +1,168 @@
+//! The functions that hooks call.
+
+use crate::entry::{Class, Keep, Reservation, entry};
+use crate::record::{self, Cursor, encode};
+use crate::vocabulary::*;
+
+/// The host's monotonic clock, in nanoseconds.
+#[inline]
+pub fn now_ns() -> u64 {
+    (entry().now_ns)()
+}
+
+/// Whether this process has a spool. Makes it, if this is the first call.
+pub fn is_recording() -> bool {
+    (entry().start)()
+}
+
+/// This process's id in the tables, once it has a spool.
+pub fn process_id() -> Option<[u8; 16]> {
+    let mut id = [0; 16];
+    (entry().process_id)(&mut id).then_some(id)
+}
+
+/// Records a launch. Call it before the driver, so that a crash inside the driver is seen, and
+/// follow it with [`end`] whenever the result is known, from any thread.
+///
+/// `arguments` is walked twice. Nothing here allocates, locks or makes a system call.
+#[inline]
+pub fn launch<'a>(launch: &Launch<'_>, arguments: impl Iterator<Item = Argument<'a>> + Clone) -> WorkId {
+    let size = encode::launch_size(launch, arguments.clone());
+    WorkId(append(Class::Launch, size, |out, stamp| encode::launch(out, stamp, launch, arguments)))
+}
+
+/// Records queue work other than a launch, or a wait. Follow it with [`end`].
+pub fn command(command: &Command<'_>) -> WorkId {
+    let size = encode::command_size(command);
+    WorkId(append(Class::Command, size, |out, stamp| encode::command(out, stamp, command)))
+}
+
+/// Records how a launch or command ended. Call it once for each.
+#[inline]
+pub fn end(work: WorkId, ending: &Ending) {
+    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, now_ns()));
+}
+
+/// Gives an indirect launch its global size. Call it before [`end`].
+pub fn resize(work: WorkId, global: [u64; 3]) {
+    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
+}
+
+/// Records that a synchronisation which began at `began_ns` succeeded. That proves the work queued
+/// before it complete, even if its [`end`] is lost.
+pub fn synchronized(drained: Drained, began_ns: u64) {
+    append(Class::Update, record::UPDATE_SIZE, |out, stamp| encode::synchronized(out, stamp, drained, began_ns));
+}
+
+/// Records that `device`'s clock read `device_ns` at a moment between the two host times.
+/// Optional: without it the shipper bounds the clock by when work was queued and seen to end.
+pub fn calibrate(device: DeviceId, device_ns: u64, host_before_ns: u64, host_after_ns: u64) {
+    append(Class::Update, record::UPDATE_SIZE, |out, _| {
+        encode::calibration(out, device, device_ns, host_before_ns, host_after_ns)
+    });
+}
+
+/// The calling thread's range and trace context.
+pub fn scope() -> Scope {
+    (entry().scope)()
+}
+
+/// Sets the scope of the calling thread's later work.
+pub fn set_scope(scope: Scope) {
+    (entry().set_scope)(&scope)
+}
+
+/// Opens a range inside `parent`. [`Scope::with_range`] puts work inside it.
+pub fn open_range(name: TextId, parent: Scope) -> RangeId {
+    RangeId(append(Class::Range, record::UPDATE_SIZE, |out, stamp| encode::open_range(out, stamp, name, parent)))
+}
+
+pub fn close_range(range: RangeId) {
+    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::close_range(out, range, now_ns()));
+}
+
+/// Writes `text` to the spool, cut to [`record::MAX_TEXT_BYTES`]. Every call writes it anew, so
+/// keep the id. Gives [`TextId::NONE`] if the spool had no room; ask again next time.
+pub fn text(text: &str) -> TextId {
+    let id = TextId(new_name());
+    if define(Keep::Name, &encode::text(id, text)) { id } else { TextId::NONE }
+}
+
+/// Defines a kernel. Keep the id, also across handles with the same name and parameters.
+/// Gives [`KernelId::NONE`] if the spool had no room; ask again at the next launch.
+pub fn kernel(kernel: &Kernel<'_>) -> KernelId {
+    let id = KernelId(new_name());
+    if define(Keep::Name, &encode::kernel(id, kernel)) { id } else { KernelId::NONE }
+}
+
+pub fn device(api: Api, device: &Device<'_>) -> DeviceId {
+    let id = DeviceId(new_name());
+    define(Keep::Name, &encode::device(id, api, device));
+    id
+}
+
+/// An id for one of the program's contexts.
+pub fn context() -> ContextId {
+    ContextId(new_name())
+}
+
+pub fn queue(queue: &Queue<'_>) -> QueueId {
+    let id = QueueId(new_name());
+    define(Keep::Name, &encode::queue(id, queue));
+    id
+}
+
+/// Records an allocation. Call it after the driver made it and before the program can use it.
+pub fn allocate(allocation: &Allocation<'_>) -> AllocationId {
+    let id = AllocationId((entry().new_allocation_id)());
+    define(Keep::Memory, &encode::allocation(id, allocation, now_ns()));
+    id
+}
+
+/// Records the end of an allocation. Call it before the driver can reuse the address.
+pub fn free(allocation: AllocationId) {
+    define(Keep::Memory, &encode::free(allocation, 0, now_ns()));
+}
+
+/// As [`free`], for the live allocation that begins at `address`, if there is one.
+pub fn free_address(address: u64) {
+    define(Keep::Memory, &encode::free(AllocationId::NONE, address, now_ns()));
+}
+
+/// Names an allocation after its creation.
+pub fn label_allocation(allocation: AllocationId, label: &str) {
+    define(Keep::Name, &encode::allocation_label(allocation, label));
+}
+
+/// Records that the hook missed something from `began_ns` until now. `reason` is a short name in
+/// snake case, and `count` the number of launches missed, where that is known.
+pub fn gap(reason: &str, began_ns: u64, count: Option<u64>) {
+    define(Keep::Name, &encode::gap(reason, began_ns, now_ns(), count));
+}
+
+fn new_name() -> u32 {
+    (entry().new_name_id)()
+}
+
+#[allow(unsafe_code)]
+fn define(keep: Keep, definition: &[u8]) -> bool {
+    // SAFETY: the pointer and length are those of one live slice.
+    unsafe { (entry().define)(keep, definition.as_ptr(), definition.len()) }
+}
+
+/// Writes one record of at most `size` bytes to the calling thread's chunk, and gives its id.
+#[inline]
+#[allow(unsafe_code)]
+fn append(class: Class, size: usize, write: impl FnOnce(&mut Cursor<'_>, &record::Stamp)) -> u64 {
+    let entry = entry();
+    let mut reservation = Reservation::default();
+    (entry.reserve)(class, size, &mut reservation);
+    if !reservation.bytes.is_null() {
+        // SAFETY: `reserve` lends this thread `size` bytes until it calls `publish`.
+        let mut out = Cursor::new(unsafe { std::slice::from_raw_parts_mut(reservation.bytes, size) });
+        write(&mut out, &reservation.stamp);
+        // SAFETY: this follows a successful `reserve` on this thread, of no fewer bytes.
+        unsafe { (entry.publish)(class, out.finish()) };
+    }
+    reservation.stamp.id
+}

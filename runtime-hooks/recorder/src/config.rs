@@ -1,0 +1,99 @@
+//! The environment variables that reach the hooks.
+
+use std::path::PathBuf;
+
+/// The folder that spools are made in.
+pub const SPOOL_DIR: &str = "LAUNCHTRACE_SPOOL_DIR";
+/// The size of each process's spool; see [`parse_size`].
+pub const SPOOL_SIZE: &str = "LAUNCHTRACE_SPOOL_SIZE";
+/// The run's name. Processes that share it and have no [`RUN_ID`] form one run.
+pub const RUN: &str = "LAUNCHTRACE_RUN";
+pub const RUN_ID: &str = "LAUNCHTRACE_RUN_ID";
+/// How much of an argument to record; see [`ArgumentDetail`].
+pub const ARGS: &str = "LAUNCHTRACE_ARGS";
+/// `1` makes the program wait for room in a full spool.
+pub const LOSSLESS: &str = "LAUNCHTRACE_LOSSLESS";
+/// The path of liblaunchtrace.so, whose recorder the wgpu crate then shares.
+pub const LIBRARY: &str = "LAUNCHTRACE_LIBRARY";
+
+pub const DEFAULT_SPOOL_BYTES: u64 = 16 << 20;
+pub const MIN_SPOOL_BYTES: u64 = 256 << 10;
+pub const MAX_SPOOL_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum ArgumentDetail {
+    /// Only how many there are.
+    None = 0,
+    /// Everything but scalars' values.
+    Metadata = 1,
+    #[default]
+    Values = 2,
+}
+
+impl ArgumentDetail {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Metadata => "metadata",
+            Self::Values => "values",
+        }
+    }
+}
+
+impl std::str::FromStr for ArgumentDetail {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::None, Self::Metadata, Self::Values]
+            .into_iter()
+            .find(|detail| text.trim().eq_ignore_ascii_case(detail.name()))
+            .ok_or_else(|| format!("{text:?} is not none, metadata or values"))
+    }
+}
+
+/// Reads a spool size: bytes, or a whole number with `K`, `M` or `G`, which are powers of 1,024
+/// with or without `iB` or `B`.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (digits, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+    let unit_bytes = match unit.trim() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "ki" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mi" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gi" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let (Ok(count), Some(unit_bytes)) = (digits.parse::<u64>(), unit_bytes) else {
+        return Err(format!("{text:?} is not a size such as 512KiB or 16MiB"));
+    };
+    Some(count.saturating_mul(unit_bytes))
+        .filter(|bytes| (MIN_SPOOL_BYTES..=MAX_SPOOL_BYTES).contains(bytes))
+        .ok_or_else(|| format!("a spool's size must be from 256KiB to 1GiB, not {text:?}"))
+}
+
+/// The folder that [`SPOOL_DIR`] names, else the user's own in shared memory.
+#[cfg(target_os = "linux")]
+pub fn spool_dir() -> PathBuf {
+    chosen_spool_dir().unwrap_or_else(|| format!("/dev/shm/launchtrace-{}", crate::spool::os::user_id()).into())
+}
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) fn chosen_spool_dir() -> Option<PathBuf> {
+    std::env::var_os(SPOOL_DIR).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_read_as_people_type_them() {
+        for text in ["16777216", "16M", "16m", " 16 MiB ", "16MB", "16Mi", "16384k"] {
+            assert_eq!(parse_size(text), Ok(16 << 20), "{text}");
+        }
+        for text in ["", "M", "1.5M", "-1M", "16 megabytes", "0", "2G", "99999999999999999999G"] {
+            assert!(parse_size(text).unwrap_err().contains(&format!("{text:?}")), "{text}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The table of C functions behind the recorder's API.
+//!
+//! This crate can be in a process twice: in a Rust program, and in liblaunchtrace.so. The program's
+//! copy then calls the library's table, so that the process has one spool. The version in the
+//! table's symbol covers this table and the layout of the records.
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use crate::record::Stamp;
+use crate::vocabulary::Scope;
+
+/// What a record counts as, if it is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Class {
+    Launch = 0,
+    Command = 1,
+    Range = 2,
+    /// News of an earlier record, whose row shows the loss. It takes no id.
+    Update = 3,
+}
+
+/// How much of a filling spool a definition may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Keep {
+    Name = 0,
+    /// Allocations come and go without bound, so they must leave room for names.
+    Memory = 1,
+}
+
+#[repr(C)]
+pub(crate) struct Reservation {
+    /// Null if the record is dropped.
+    pub bytes: *mut u8,
+    pub stamp: Stamp,
+}
+
+impl Default for Reservation {
+    fn default() -> Self {
+        Self { bytes: ptr::null_mut(), stamp: Stamp::default() }
+    }
+}
+
+/// What `launchtrace_recorder_v1` returns.
+#[repr(C)]
+pub struct Entry {
+    pub(crate) start: extern "C" fn() -> bool,
+    pub(crate) process_id: extern "C" fn(&mut [u8; 16]) -> bool,
+    pub(crate) now_ns: extern "C" fn() -> u64,
+    pub(crate) forks: extern "C" fn() -> u64,
+    pub(crate) reserve: extern "C" fn(Class, usize, &mut Reservation),
+    pub(crate) publish: unsafe extern "C" fn(Class, usize),
+    pub(crate) define: unsafe extern "C" fn(Keep, *const u8, usize) -> bool,
+    pub(crate) new_name_id: extern "C" fn() -> u32,
+    pub(crate) new_allocation_id: extern "C" fn() -> u64,
+    pub(crate) scope: extern "C" fn() -> Scope,
+    pub(crate) set_scope: extern "C" fn(&Scope),
+}
+
+#[cfg(target_os = "linux")]
+use crate::spool::LOCAL_ENTRY;
+
+#[cfg(not(target_os = "linux"))]
+static LOCAL_ENTRY: Entry = {
+    extern "C" fn nothing<T: Default>() -> T {
+        T::default()
+    }
+    extern "C" fn process_id(_: &mut [u8; 16]) -> bool {
+        false
+    }
+    extern "C" fn reserve(_: Class, _: usize, _: &mut Reservation) {}
+    extern "C" fn publish(_: Class, _: usize) {}
+    extern "C" fn define(_: Keep, _: *const u8, _: usize) -> bool {
+        false
+    }
+    extern "C" fn set_scope(_: &Scope) {}
+    Entry {
+        start: nothing,
+        process_id,
+        now_ns: nothing,
+        forks: nothing,
+        reserve,
+        publish,
+        define,
+        new_name_id: nothing,
+        new_allocation_id: nothing,
+        scope: nothing,
+        set_scope,
+    }
+};
+
+static CHOSEN: AtomicPtr<Entry> = AtomicPtr::new((&raw const LOCAL_ENTRY).cast_mut());
+
+#[inline]
+pub(crate) fn entry() -> &'static Entry {
+    // SAFETY: it points to a static, here or in a library that is never unloaded.
+    unsafe { &*CHOSEN.load(Ordering::Acquire) }
+}
+
+/// This copy's own table, for liblaunchtrace.so to export.
+pub fn local_entry() -> &'static Entry {
+    &LOCAL_ENTRY
+}
+
+/// Records through liblaunchtrace.so from now on, if it is loaded or the environment names it.
+/// Only the first call counts, and it must come before any other call to this crate.
+pub fn use_library_recorder() {
+    #[cfg(target_os = "linux")]
+    {
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| {
+            let library = std::env::var_os(crate::config::LIBRARY);
+            if let Some(symbol) = crate::spool::os::find_symbol(library.as_deref(), c"launchtrace_recorder_v1") {
+                // SAFETY: the symbol's name fixes its type.
+                let table: extern "C" fn() -> *mut Entry = unsafe { std::mem::transmute(symbol) };
+                CHOSEN.store(table(), Ordering::Release);
+            }
+        });
+    }
+}

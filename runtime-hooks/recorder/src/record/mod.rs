@@ -1,0 +1,161 @@
+//! The bytes of records, in the host's byte order and unaligned.
+//!
+//! *Events* are written by each thread to chunks of its own, and may be dropped. One begins with
+//! its size as a `u16` and its kind as a `u8`. *Definitions* form one stream per process, which
+//! events refer to. One begins with its size as a `u32` and its kind as a `u8`.
+//!
+//! A change here needs a new [`FORMAT_VERSION`] and a new name for the recorder's C entry point.
+
+mod decode;
+pub(crate) mod encode;
+
+use bytemuck::{Pod, Zeroable};
+
+pub use decode::*;
+
+use crate::config::ArgumentDetail;
+use crate::vocabulary::*;
+
+/// The version of the spool's layout and of the records in it.
+pub const FORMAT_VERSION: u32 = 1;
+/// The size of a chunk, and so the most that an event can take.
+pub const CHUNK_BYTES: usize = 32 << 10;
+/// Longer names are cut.
+pub const MAX_TEXT_BYTES: usize = 1 << 20;
+/// Only this much of an argument's value is searched for pointers.
+pub const MAX_VALUE_BYTES: usize = 8 << 10;
+/// Longer wait lists are cut.
+pub const MAX_WAITS: usize = 2048;
+/// Enough for any event of fixed size.
+pub(crate) const UPDATE_SIZE: usize = 80;
+
+/// Set in a position in the definition stream while allocations are being dropped, when a pointer
+/// could be tied to the wrong one.
+pub const MEMORY_UNKNOWN: u64 = 1 << 63;
+
+/// What the recorder knows of an event, and the hook need not.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Stamp {
+    pub id: u64,
+    pub now_ns: u64,
+    pub definitions: u64,
+    pub scope: Scope,
+    pub thread_id: u32,
+    pub detail: ArgumentDetail,
+}
+
+mod event_kind {
+    pub const LAUNCH: u8 = 1;
+    pub const COMMAND: u8 = 2;
+    pub const END: u8 = 3;
+    pub const RESIZE: u8 = 4;
+    pub const SYNCHRONIZED: u8 = 5;
+    pub const CALIBRATION: u8 = 6;
+    pub const OPEN_RANGE: u8 = 7;
+    pub const CLOSE_RANGE: u8 = 8;
+}
+
+mod definition_kind {
+    pub const TEXT: u8 = 1;
+    pub const KERNEL: u8 = 2;
+    pub const DEVICE: u8 = 3;
+    pub const QUEUE: u8 = 4;
+    pub const ALLOCATION: u8 = 5;
+    pub const FREE: u8 = 6;
+    pub const ALLOCATION_LABEL: u8 = 7;
+    pub const GAP: u8 = 8;
+    pub const MEMORY_LOST: u8 = 9;
+}
+
+mod argument_kind {
+    pub const UNKNOWN: u8 = 0;
+    pub const SCALAR: u8 = 1;
+    pub const STRUCT: u8 = 2;
+    pub const UNTYPED: u8 = 3;
+    pub const POINTER: u8 = 4;
+    pub const BUFFER: u8 = 5;
+    pub const DYNAMIC_BUFFER: u8 = 6;
+    pub const IMAGE: u8 = 7;
+    pub const LOCAL: u8 = 8;
+    pub const SAMPLER: u8 = 9;
+    /// A scalar whose value was not asked for.
+    pub const WITHHELD: u8 = 10;
+}
+
+/// Stands for `None` in a number that may well be zero.
+const ABSENT: u64 = u64::MAX;
+
+/// Begins a launch or command. A [`Scope`] follows if `flags` says so, then the wait list.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct WorkHead {
+    id: WorkId,
+    queued_ns: u64,
+    definitions: u64,
+    thread_id: u32,
+    queue: QueueId,
+    waits: u16,
+    flags: u8,
+}
+
+const HAS_SCOPE: u8 = 1;
+const WAITS_CUT: u8 = 2;
+
+/// What a launch is. Its offset follows if `flags` says so, then its arguments.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct LaunchShape {
+    kernel: KernelId,
+    label: TextId,
+    global: [u64; 3],
+    local: [u32; 3],
+    argument_count: u32,
+    dimensions: u8,
+    flags: u8,
+}
+
+const HAS_GLOBAL: u8 = 1;
+const HAS_LOCAL: u8 = 2;
+const HAS_OFFSET: u8 = 4;
+
+/// Writes one event into the bytes that were reserved for it.
+pub(crate) struct Cursor<'a> {
+    bytes: &'a mut [u8],
+    used: usize,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, used: size_of::<u16>() }
+    }
+
+    /// Fills in the event's size, and gives it.
+    #[inline]
+    pub fn finish(self) -> usize {
+        self.bytes[..2].copy_from_slice(&(self.used as u16).to_ne_bytes());
+        self.used
+    }
+
+    #[inline]
+    fn room(&self) -> usize {
+        self.bytes.len() - self.used
+    }
+
+    #[inline]
+    fn put(&mut self, value: impl Pod) {
+        self.put_bytes(bytemuck::bytes_of(&value));
+    }
+
+    #[inline]
+    fn put_bytes(&mut self, value: &[u8]) {
+        if let Some(target) = self.bytes.get_mut(self.used..self.used + value.len()) {
+            target.copy_from_slice(value);
+            self.used += value.len();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

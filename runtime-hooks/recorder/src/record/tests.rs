@@ -1,0 +1,103 @@
+use super::*;
+
+fn encoded(launch: &Launch<'_>, arguments: &[Argument<'_>], detail: ArgumentDetail) -> Vec<u8> {
+    let mut bytes = vec![0; encode::launch_size(launch, arguments.iter().copied())];
+    let mut out = Cursor::new(&mut bytes);
+    encode::launch(&mut out, &Stamp { id: 7, detail, ..Stamp::default() }, launch, arguments.iter().copied());
+    let size = out.finish();
+    bytes.truncate(size);
+    bytes
+}
+
+fn only_launch(bytes: &[u8]) -> (Work<'_>, LaunchBody<'_>) {
+    match events(bytes).collect::<Vec<_>>()[..] {
+        [Some(Event::Launch(work, body))] => (work, body),
+        ref other => panic!("{other:?}"),
+    }
+}
+
+fn plain_launch(waits_for: &[WorkId]) -> Launch<'_> {
+    let geometry = Geometry::default();
+    Launch { kernel: KernelId(1), queue: QueueId(2), geometry, waits_for, scope: None, label: TextId::NONE }
+}
+
+#[test]
+fn launches_survive_the_round_trip() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pool: Vec<u8> = (0..=255).collect();
+    for _ in 0..2000 {
+        let arguments: Vec<_> = (0..rng.usize(..12))
+            .map(|_| {
+                let (allocation, offset) = (AllocationId(rng.u64(..)), rng.u64(..));
+                let (size, bytes) = (rng.bool().then(|| rng.u64(..9)), &pool[..rng.usize(..20)]);
+                let choices = [
+                    Argument::Unknown,
+                    Argument::Sampler,
+                    Argument::Scalar(bytes),
+                    Argument::Struct(bytes),
+                    Argument::Untyped(bytes),
+                    Argument::Pointer(offset),
+                    Argument::Local(offset),
+                    Argument::Image { allocation, size },
+                    Argument::Buffer { allocation, offset, size },
+                    Argument::DynamicBuffer { allocation, offset, size, dynamic_offset: 256 },
+                ];
+                choices[rng.usize(..choices.len())]
+            })
+            .collect();
+        let waits: Vec<_> = (0..rng.u64(..4)).map(WorkId).collect();
+        let geometry = Geometry {
+            dimensions: rng.u8(..4),
+            global: rng.bool().then(|| [rng.u64(..), 0, 1]),
+            local: rng.bool().then(|| [rng.u32(..), 2, 3]),
+            offset: [0, rng.u64(..2), 0],
+        };
+        let scope = rng.bool().then(|| Scope::default().with_range(RangeId(9)));
+        let bytes = encoded(&Launch { geometry, scope, ..plain_launch(&waits) }, &arguments, ArgumentDetail::Values);
+
+        let (work, body) = only_launch(&bytes);
+        assert_eq!((work.id, work.queue, work.scope), (WorkId(7), QueueId(2), scope.unwrap_or_default()));
+        assert_eq!(work.waits_for().collect::<Vec<_>>(), waits);
+        assert_eq!(body.shape.decode().geometry, geometry);
+        assert_eq!(body.arguments.iter().map(|recorded| recorded.argument).collect::<Vec<_>>(), arguments);
+    }
+}
+
+#[test]
+fn a_launch_too_large_for_a_chunk_keeps_its_count_and_says_it_was_cut() {
+    let (big, waits) = (vec![1; 20_000], vec![WorkId(1); 5000]);
+    let bytes = encoded(&plain_launch(&waits), &[Argument::Struct(&big); 6], ArgumentDetail::Values);
+    let (work, body) = only_launch(&bytes);
+    assert!(work.waits_cut);
+    assert_eq!(body.shape.decode().argument_count, 6);
+    assert_eq!(body.arguments.iter().map(|recorded| recorded.value_size).collect::<Vec<_>>(), [20_000]);
+}
+
+#[test]
+fn values_that_were_not_asked_for_stay_out_of_the_spool() {
+    for detail in [ArgumentDetail::Metadata, ArgumentDetail::None] {
+        let bytes = encoded(&plain_launch(&[]), &[Argument::Scalar(b"password")], detail);
+        assert!(!bytes.windows(8).any(|window| window == b"password"));
+        assert_eq!(only_launch(&bytes).1.shape.decode().argument_count, 1);
+    }
+}
+
+#[test]
+fn damaged_bytes_yield_no_more_records_than_could_fit() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let kernel = Kernel { api: Api::Cuda, backend: None, name: "k", label: None, parameters: &[Parameter::default()] };
+    let launch = encoded(&plain_launch(&[]), &[Argument::Scalar(b"1234")], ArgumentDetail::Values);
+    for sound in [launch.repeat(3), encode::kernel(KernelId(1), &kernel).repeat(3)] {
+        for _ in 0..5000 {
+            let mut bytes = sound[..rng.usize(1..=sound.len())].to_vec();
+            let at = rng.usize(..bytes.len());
+            bytes[at] = rng.u8(..);
+            assert!(definitions(&bytes).count() <= bytes.len() / 4 + 1);
+            for event in events(&bytes).flatten() {
+                if let Event::Launch(_, body) = event {
+                    assert!(body.arguments.iter().count() < bytes.len());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Makes the calling process's spool file.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::layout::{ALIVE_LOCK, IDENTITY_OFFSET, MAGIC, Mapping, SLOTS_OFFSET};
+use super::{identity, os};
+use crate::config::{self, ArgumentDetail};
+use crate::record::FORMAT_VERSION;
+
+/// Makes the spool folder if it is missing. The default one lies where anyone can plant a folder
+/// or a link, so it must be the user's own.
+pub fn make_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let is_default = config::chosen_spool_dir().is_none() && dir == config::spool_dir();
+    if is_default && fs::symlink_metadata(dir)?.uid() != os::user_id() {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another user"));
+    }
+    Ok(())
+}
+
+pub(super) fn hex(id: [u8; 16]) -> String {
+    format!("{:032x}", u128::from_be_bytes(id))
+}
+
+/// The file gets its name only when it is whole and locked, so a shipper never sees it otherwise.
+pub(super) fn create(
+    id: [u8; 16],
+    forked_from: Option<[u8; 16]>,
+    detail: ArgumentDetail,
+) -> io::Result<(File, Mapping)> {
+    let dir = config::spool_dir();
+    make_private_dir(&dir)?;
+    let parent = forked_from.map(hex).or_else(|| identity::traced_ancestor(&dir));
+    let path = dir.join(identity::file_name(&hex(id)));
+    let draft = path.with_extension("new");
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&draft)?;
+    let made = fill(&file, &identity::describe(&hex(id), parent.as_deref(), detail));
+    match made.and_then(|mapping| fs::rename(&draft, &path).map(|()| mapping)) {
+        Ok(mapping) => Ok((file, mapping)),
+        Err(error) => fs::remove_file(&draft).and(Err(error)),
+    }
+}
+
+fn fill(file: &File, identity: &[u8]) -> io::Result<Mapping> {
+    os::try_lock_byte(file, ALIVE_LOCK)?;
+    let asked = std::env::var(config::SPOOL_SIZE).ok().and_then(|size| config::parse_size(&size).ok());
+    let mut size = asked.unwrap_or(config::DEFAULT_SPOOL_BYTES);
+    // Where space is short, take less. A bare header can still count what is lost.
+    while let Err(error) = os::reserve_blocks(file, size) {
+        if size == SLOTS_OFFSET as u64 {
+            return Err(error);
+        }
+        file.set_len(0)?;
+        size = (size / 4).max(SLOTS_OFFSET as u64);
+    }
+    file.write_all_at(identity, IDENTITY_OFFSET as u64)?;
+    let mapping = Mapping::new(file)?;
+    let header = mapping.header();
+    header.magic.store(MAGIC, Relaxed);
+    header.version.store(FORMAT_VERSION, Relaxed);
+    header.identity_bytes.store(identity.len() as u32, Relaxed);
+    header.started_ns.store(os::monotonic_ns(), Relaxed);
+    header.wall_offset_ns.store(os::wall_offset_ns(), Relaxed);
+    header.shipper.0.heartbeat_ns.store(os::monotonic_ns(), Relaxed);
+    Ok(mapping)
+}

@@ -1,0 +1,109 @@
+//! Who a spool belongs to. The process writes down raw facts, and the shipper interprets them.
+
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::layout::{ALIVE_LOCK, IDENTITY_OFFSET, SLOTS_OFFSET};
+use super::{EXTENSION, os};
+use crate::config;
+
+/// No other variable is copied, since the environment holds secrets.
+const VARIABLES: &[&str] = &[
+    config::RUN,
+    config::RUN_ID,
+    "TRACEPARENT",
+    "TRACESTATE",
+    "OTEL_SERVICE_NAME",
+    "OTEL_RESOURCE_ATTRIBUTES",
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "SLURM_PROCID",
+    "KUBERNETES_SERVICE_HOST",
+];
+const MAX_VALUE_BYTES: usize = 8 << 10;
+
+/// Keys and values. The keys are `process_id`, `parent_process_id`, `pid`, `parent_pid`, `host`,
+/// `executable`, `args` (the detail recorded), `cgroup`, `container`, the names of some environment
+/// variables, and `argv` once for each word of the command.
+#[derive(Clone, Debug, Default)]
+pub struct Identity(Vec<(String, String)>);
+
+impl Identity {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.all(key).next()
+    }
+
+    pub fn all<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let mut words = text.split('\0').map(str::to_owned);
+        Self(std::iter::from_fn(|| words.next().zip(words.next())).collect())
+    }
+}
+
+/// The calling process's identity, as it is kept in the spool.
+pub(super) fn describe(id: &str, parent_id: Option<&str>, detail: config::ArgumentDetail) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut add = |key: &str, value: &[u8]| {
+        let value = &value[..value.len().min(MAX_VALUE_BYTES)];
+        if bytes.len() + key.len() + value.len() + 2 <= SLOTS_OFFSET - IDENTITY_OFFSET {
+            bytes.extend([key.as_bytes(), b"\0", value, b"\0"].concat());
+        }
+    };
+    let read = |path| fs::read(path).unwrap_or_default();
+    add("process_id", id.as_bytes());
+    add("parent_process_id", parent_id.unwrap_or_default().as_bytes());
+    add("pid", std::process::id().to_string().as_bytes());
+    add("parent_pid", std::os::unix::process::parent_id().to_string().as_bytes());
+    add("args", detail.name().as_bytes());
+    add("host", read("/proc/sys/kernel/hostname").trim_ascii());
+    add("executable", &std::env::current_exe().unwrap_or_default().into_os_string().into_vec());
+    for name in VARIABLES {
+        if let Some(value) = std::env::var_os(name) {
+            add(name, &value.into_vec());
+        }
+    }
+    add("cgroup", &read("/proc/self/cgroup"));
+    // With a cgroup namespace, only the mount of the host name tells the container's id.
+    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+    add("container", mounts.lines().find(|mount| mount.contains(" /etc/hostname ")).unwrap_or_default().as_bytes());
+    let command = read("/proc/self/cmdline");
+    for word in command.strip_suffix(b"\0").unwrap_or(&command).split(|byte| *byte == 0) {
+        add("argv", word);
+    }
+    bytes
+}
+
+/// How the names of the spools of `pid` begin. Containers may share a spool folder.
+fn name_prefix(pid: u32) -> String {
+    format!("{}-{pid}-", fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()))
+}
+
+pub(super) fn file_name(id: &str) -> String {
+    format!("{}{id}.{EXTENSION}", name_prefix(std::process::id()))
+}
+
+/// The id of the nearest ancestor that has a live spool in `dir`.
+pub(super) fn traced_ancestor(dir: &Path) -> Option<String> {
+    let names: Vec<_> = fs::read_dir(dir).ok()?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect();
+    let is_alive = |name| File::open(dir.join(name)).and_then(|file| os::is_byte_locked(&file, ALIVE_LOCK));
+    let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), |pid| parent_of(*pid));
+    ancestors.take(16).map(name_prefix).find_map(|prefix| {
+        names.iter().find_map(|name| {
+            let id = name.strip_prefix(&prefix)?.strip_suffix(EXTENSION)?.strip_suffix('.')?;
+            is_alive(name).ok()?.then(|| id.to_owned())
+        })
+    })
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}

@@ -1,0 +1,209 @@
+//! The spool's layout, and who may change what. All numbers are in the host's byte order.
+//!
+//! ```text
+//! 0        Header
+//! 4 KiB    the process's identity, as NUL-terminated keys and values
+//! 32 KiB   a Slot for each chunk, then a ReadCursor for each
+//! aligned  the chunks, CHUNK_BYTES each, up to the end of the file
+//! ```
+//!
+//! The process holds a lock on byte [`ALIVE_LOCK`] for as long as it lives. Whoever ships the spool
+//! holds one on [`CLAIM_LOCK`].
+//!
+//! A chunk changes state like this, and its generation rises each time it is claimed:
+//!
+//! | From | To | By | When |
+//! | --- | --- | --- | --- |
+//! | Free, Expendable | Claimed | any thread | it needs room; an expendable chunk's events are lost |
+//! | Claimed | Open, Definitions | that thread | it has reset the slot |
+//! | Open | Sealed | its thread | it is full |
+//! | Open | Parked | its thread | the thread ends |
+//! | Parked | Open | a new thread | it goes on filling it |
+//! | Sealed | Expendable | its thread | it holds none of the thread's last launches |
+//! | Sealed, Expendable, Definitions | Free | the shipper | it has read and saved all of it |
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use crate::record::CHUNK_BYTES;
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"LTRSPOOL");
+pub const ALIVE_LOCK: i64 = 0;
+pub const CLAIM_LOCK: i64 = 1;
+pub const IDENTITY_OFFSET: usize = 4 << 10;
+pub const SLOTS_OFFSET: usize = 32 << 10;
+/// Launches, commands and ranges are counted apart.
+pub const CLASSES: usize = 3;
+
+#[repr(C)]
+pub struct Header {
+    pub magic: AtomicU64,
+    pub version: AtomicU32,
+    pub identity_bytes: AtomicU32,
+    pub started_ns: AtomicU64,
+    /// Wall time less monotonic time, when the process last took a chunk.
+    pub wall_offset_ns: AtomicI64,
+    /// When the process called `exit`, else 0; written after `exit_code`.
+    pub exited_ns: AtomicU64,
+    pub exit_code: AtomicI64,
+    /// The length of the definition stream, with `MEMORY_UNKNOWN`. Every launch reads it.
+    pub definitions_end: Line<AtomicU64>,
+    /// Events for which there was no chunk at all.
+    pub dropped: Line<[AtomicU64; CLASSES]>,
+    pub dropped_definitions: AtomicU64,
+    pub shipper: Line<ShipperState>,
+}
+
+/// Written by the shipper alone.
+#[repr(C)]
+pub struct ShipperState {
+    /// Rises whenever chunks are freed, so that a thread knows when to look again.
+    pub frees: AtomicU64,
+    /// A lossless process waits for room only while this is recent.
+    pub heartbeat_ns: AtomicU64,
+    /// The number of the last batch that the cursors have moved past.
+    pub sequence: AtomicU64,
+    pub definitions_read: AtomicU64,
+    pub reported_dropped: [AtomicU64; CLASSES],
+    pub reported_definitions: AtomicU64,
+}
+
+/// Keeps its content on cache lines of its own.
+#[repr(C, align(128))]
+pub struct Line<T>(pub T);
+
+/// Written by the chunk's owner, but for the change to Free.
+#[repr(C, align(128))]
+pub struct Slot {
+    state: AtomicU64,
+    /// The bytes of whole events in the chunk. Storing it publishes them.
+    pub length: AtomicU64,
+    /// For events, the order in which chunks were claimed. For definitions, the chunk's place in
+    /// the stream.
+    pub order: AtomicU64,
+    /// The events ever written here, over all generations. What the shipper did not read was lost.
+    pub written: [AtomicU64; CLASSES],
+}
+
+/// How far the shipper has read a slot. Written by the shipper alone.
+#[repr(C)]
+pub struct ReadCursor {
+    pub generation: AtomicU64,
+    pub offset: AtomicU64,
+    /// The part of [`Slot::written`] that was read or reported lost.
+    pub accounted: [AtomicU64; CLASSES],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Free = 0,
+    Claimed = 1,
+    Open = 2,
+    Parked = 3,
+    Sealed = 4,
+    Expendable = 5,
+    Definitions = 6,
+}
+
+/// A chunk's state in one generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tenure(u64);
+
+impl Tenure {
+    pub fn generation(self) -> u64 {
+        self.0 >> 8
+    }
+
+    pub fn state(self) -> State {
+        use State::*;
+        let known = [Free, Claimed, Open, Parked, Sealed, Expendable, Definitions];
+        known.get((self.0 & 0xff) as usize).copied().unwrap_or(Claimed)
+    }
+
+    pub fn with(self, state: State) -> Self {
+        Self(self.0 & !0xff | state as u64)
+    }
+
+    pub fn claimed(self) -> Self {
+        Self(self.0.wrapping_add(1 << 8)).with(State::Claimed)
+    }
+}
+
+impl Slot {
+    pub fn tenure(&self) -> Tenure {
+        Tenure(self.state.load(Ordering::Acquire))
+    }
+
+    /// For the chunk's owner.
+    pub fn set(&self, state: State) {
+        self.state.store(self.tenure().with(state).0, Ordering::Release);
+    }
+
+    pub fn change(&self, from: Tenure, to: Tenure) -> bool {
+        self.state.compare_exchange(from.0, to.0, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+}
+
+/// A spool file in memory. Its size alone fixes where everything is.
+pub struct Mapping {
+    memory: MmapRaw,
+    chunk_count: usize,
+}
+
+impl Mapping {
+    pub fn new(file: &File) -> io::Result<Self> {
+        let memory = MmapOptions::new().map_raw(file)?;
+        let Some(rest) = memory.len().checked_sub(SLOTS_OFFSET) else {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is shorter than a spool's header"));
+        };
+        // A child must neither write here nor keep the liveness lock, which the mapping holds too.
+        memory.advise(Advice::DontFork)?;
+        let chunk_count = rest / (CHUNK_BYTES + size_of::<Slot>() + size_of::<ReadCursor>());
+        Ok(Self { memory, chunk_count })
+    }
+
+    pub fn header(&self) -> &Header {
+        // SAFETY: the mapping is page-aligned and longer than a header, which is all atomics.
+        unsafe { &*self.memory.as_ptr().cast() }
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        // SAFETY: `chunk_count` leaves room for them, the offset is aligned, and they are all atomics.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().add(SLOTS_OFFSET).cast(), self.chunk_count) }
+    }
+
+    pub fn cursors(&self) -> &[ReadCursor] {
+        // SAFETY: as for the slots, which they follow.
+        unsafe { std::slice::from_raw_parts(self.slots().as_ptr_range().end.cast(), self.chunk_count) }
+    }
+
+    /// The first of a chunk's `CHUNK_BYTES`.
+    pub fn chunk(&self, index: usize) -> *mut u8 {
+        assert!(index < self.chunk_count);
+        self.memory.as_mut_ptr().wrapping_add(self.memory.len() - (self.chunk_count - index) * CHUNK_BYTES)
+    }
+
+    /// Appends part of a chunk to `out`. The copy is sound only if the chunk's generation is the same after it.
+    pub fn copy_out(&self, index: usize, part: std::ops::Range<usize>, out: &mut Vec<u8>) {
+        assert!(part.end <= CHUNK_BYTES);
+        out.reserve(part.len());
+        // SAFETY: the part is within the chunk, `out` has room, and any bytes are valid as `u8`.
+        unsafe {
+            self.chunk(index).add(part.start).copy_to_nonoverlapping(out.as_mut_ptr().add(out.len()), part.len());
+            out.set_len(out.len() + part.len());
+        }
+    }
+
+    /// Writes into a chunk that the caller has claimed, past what is published.
+    pub fn copy_in(&self, index: usize, offset: usize, bytes: &[u8]) {
+        assert!(offset + bytes.len() <= CHUNK_BYTES);
+        // SAFETY: the range is within the chunk, and no reference into a chunk outlives a record.
+        unsafe { bytes.as_ptr().copy_to_nonoverlapping(self.chunk(index).add(offset), bytes.len()) }
+    }
+}
+
+const _: () = assert!(size_of::<Header>() <= IDENTITY_OFFSET);

@@ -1,0 +1,19 @@
+//! The spool: one memory-mapped file per process, which outlives a crash. [`layout`] describes it.
+
+mod chunks;
+mod create;
+mod definitions;
+mod identity;
+mod layout;
+pub(crate) mod os;
+mod process;
+mod reader;
+mod thread;
+
+pub use create::make_private_dir;
+pub use identity::Identity;
+pub(crate) use process::LOCAL_ENTRY;
+pub use reader::{Advance, Losses, Pass, Spool};
+
+/// The extension of a spool's file name.
+pub const EXTENSION: &str = "spool";

@@ -1,0 +1,281 @@
+//! The shipper's side of a spool. Reading changes nothing; [`Spool::advance`] frees what was read.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
+
+use bytemuck::{Pod, Zeroable};
+
+use super::layout::*;
+use super::{Identity, os};
+use crate::record::{self, CHUNK_BYTES, FORMAT_VERSION, MEMORY_UNKNOWN};
+
+/// What was lost since the last pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Losses {
+    pub launches: u64,
+    pub commands: u64,
+    pub ranges: u64,
+    pub definitions: u64,
+}
+
+/// What is new in a spool. The definitions are read last, so they cover all the events.
+#[derive(Default)]
+pub struct Pass {
+    /// Whole events, in the order in which their chunks were claimed.
+    pub events: Vec<u8>,
+    pub definitions: Vec<u8>,
+    /// Where `definitions` begins in the stream.
+    pub definitions_start: u64,
+    pub losses: Losses,
+    /// False if events were left for the next pass.
+    pub is_whole: bool,
+    /// True if part of the definition stream was missing.
+    pub is_damaged: bool,
+    pub advance: Advance,
+}
+
+/// The cursors past a pass. Applying it twice is the same as once, so a shipper saves it with the
+/// batch, and its successor applies it again.
+#[derive(Clone, Debug, Default)]
+pub struct Advance {
+    totals: Totals,
+    slots: Vec<SlotAdvance>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Totals {
+    definitions_read: u64,
+    reported_dropped: [u64; CLASSES],
+    reported_definitions: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+struct SlotAdvance {
+    index: u64,
+    generation: u64,
+    offset: u64,
+    accounted: [u64; CLASSES],
+}
+
+impl Advance {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [bytemuck::bytes_of(&self.totals), bytemuck::cast_slice(&self.slots)].concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (totals, slots) = bytes.split_at_checked(size_of::<Totals>())?;
+        let slots = slots.chunks_exact(size_of::<SlotAdvance>()).map(bytemuck::pod_read_unaligned).collect();
+        Some(Self { totals: bytemuck::pod_read_unaligned(totals), slots })
+    }
+}
+
+fn load_all(counters: &[AtomicU64; CLASSES]) -> [u64; CLASSES] {
+    counters.each_ref().map(|counter| counter.load(Relaxed))
+}
+
+fn store_all(counters: &[AtomicU64; CLASSES], values: [u64; CLASSES]) {
+    counters.iter().zip(values).for_each(|(counter, value)| counter.store(value, Relaxed));
+}
+
+/// A spool that this process has claimed.
+pub struct Spool {
+    file: File,
+    mapping: Mapping,
+    identity: Identity,
+}
+
+impl Spool {
+    /// `None` if another shipper has it.
+    pub fn claim(path: &Path) -> io::Result<Option<Self>> {
+        let invalid = |problem: String| Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+        let file = File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
+        // The shipper that had it may have finished it between the open and the lock.
+        if !os::try_lock_byte(&file, CLAIM_LOCK)? || !path.exists() {
+            return Ok(None);
+        }
+        let mapping = Mapping::new(&file)?;
+        let header = mapping.header();
+        if header.magic.load(Relaxed) != MAGIC {
+            return invalid("it is not a spool".into());
+        }
+        let version = header.version.load(Relaxed);
+        if version != FORMAT_VERSION {
+            return invalid(format!("it has format {version}, and this launchtrace reads format {FORMAT_VERSION}"));
+        }
+        let mut identity = vec![0; (header.identity_bytes.load(Relaxed) as usize).min(SLOTS_OFFSET - IDENTITY_OFFSET)];
+        file.read_exact_at(&mut identity, IDENTITY_OFFSET as u64)?;
+        Ok(Some(Self { file, mapping, identity: Identity::decode(&identity) }))
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn is_alive(&self) -> bool {
+        os::is_byte_locked(&self.file, ALIVE_LOCK).unwrap_or(true)
+    }
+
+    /// When the spool was made, on the process's monotonic clock.
+    pub fn started_ns(&self) -> u64 {
+        self.mapping.header().started_ns.load(Relaxed)
+    }
+
+    /// What to add to the process's monotonic times to get Unix times.
+    pub fn wall_offset_ns(&self) -> i64 {
+        self.mapping.header().wall_offset_ns.load(Relaxed)
+    }
+
+    /// The monotonic time and the status of the process's call to `exit`.
+    pub fn exit(&self) -> Option<(u64, i32)> {
+        let header = self.mapping.header();
+        let exited_ns = header.exited_ns.load(Acquire);
+        (exited_ns != 0).then(|| (exited_ns, header.exit_code.load(Relaxed) as i32))
+    }
+
+    /// The number given to the last [`advance`](Self::advance).
+    pub fn sequence(&self) -> u64 {
+        self.mapping.header().shipper.0.sequence.load(Relaxed)
+    }
+
+    /// Tells a lossless process that waiting is worth while.
+    pub fn heartbeat(&self) {
+        self.mapping.header().shipper.0.heartbeat_ns.store(os::monotonic_ns(), Relaxed);
+    }
+
+    /// The share of the chunks that wait to be freed.
+    pub fn pressure(&self) -> f32 {
+        let slots = self.mapping.slots();
+        let full = slots.iter().filter(|slot| matches!(slot.tenure().state(), State::Sealed | State::Expendable));
+        full.count() as f32 / slots.len().max(1) as f32
+    }
+
+    /// Copies out what is new, stopping soon after `max_event_bytes`. `is_dead` must have been
+    /// true before the call, or else be false.
+    pub fn read(&self, is_dead: bool, max_event_bytes: usize) -> Pass {
+        let mut pass = Pass { is_whole: true, ..Pass::default() };
+        let mut lost = [0u64; CLASSES];
+        let slots = self.mapping.slots();
+        let mut by_age: Vec<_> = (0..slots.len()).collect();
+        by_age.sort_by_cached_key(|index| slots[*index].order.load(Relaxed));
+        for index in by_age {
+            if pass.events.len() >= max_event_bytes {
+                pass.is_whole = false;
+                break;
+            }
+            self.read_slot(index, is_dead, &mut pass, &mut lost);
+        }
+        self.read_definitions(&mut pass);
+
+        let (header, totals) = (self.mapping.header(), &mut pass.advance.totals);
+        totals.reported_dropped = load_all(&header.dropped.0);
+        totals.reported_definitions = header.dropped_definitions.load(Relaxed);
+        let reported = load_all(&header.shipper.0.reported_dropped);
+        let [launches, commands, ranges] = std::array::from_fn(|class| {
+            lost[class].saturating_add(totals.reported_dropped[class].saturating_sub(reported[class]))
+        });
+        let reported_definitions = header.shipper.0.reported_definitions.load(Relaxed);
+        let definitions = totals.reported_definitions.saturating_sub(reported_definitions);
+        pass.losses = Losses { launches, commands, ranges, definitions };
+        pass
+    }
+
+    fn read_slot(&self, index: usize, is_dead: bool, pass: &mut Pass, lost: &mut [u64; CLASSES]) {
+        let (slot, cursor) = (&self.mapping.slots()[index], &self.mapping.cursors()[index]);
+        let tenure = slot.tenure();
+        let before = SlotAdvance {
+            index: index as u64,
+            generation: cursor.generation.load(Relaxed),
+            offset: cursor.offset.load(Relaxed),
+            accounted: load_all(&cursor.accounted),
+        };
+        let (mut after, mark) = (before, pass.events.len());
+        if matches!(tenure.state(), State::Open | State::Parked | State::Sealed | State::Expendable) {
+            let end = slot.length.load(Acquire).min(CHUNK_BYTES as u64);
+            let start = if before.generation == tenure.generation() { before.offset.min(end) } else { 0 };
+            self.mapping.copy_out(index, start as usize..end as usize, &mut pass.events);
+            (after.generation, after.offset) = (tenure.generation(), end);
+        }
+        let written = load_all(&slot.written);
+        fence(Acquire);
+        if slot.tenure().generation() != tenure.generation() {
+            return pass.events.truncate(mark);
+        }
+        let (whole_bytes, read) = record::count_classes(&pass.events[mark..]);
+        pass.events.truncate(mark + whole_bytes);
+        // Only where no thread is writing do the counters agree with the bytes.
+        let is_settled = is_dead || !matches!(tenure.state(), State::Open | State::Parked | State::Claimed);
+        for class in 0..CLASSES {
+            after.accounted[class] = after.accounted[class].saturating_add(read[class]);
+            if is_settled {
+                lost[class] = lost[class].saturating_add(written[class].saturating_sub(after.accounted[class]));
+                after.accounted[class] = after.accounted[class].max(written[class]);
+            }
+        }
+        if after != before {
+            pass.advance.slots.push(after);
+        }
+    }
+
+    fn read_definitions(&self, pass: &mut Pass) {
+        let (header, chunk_bytes) = (self.mapping.header(), CHUNK_BYTES as u64);
+        let end = header.definitions_end.0.load(Acquire) & !MEMORY_UNKNOWN;
+        let mut position = header.shipper.0.definitions_read.load(Relaxed);
+        (pass.definitions_start, pass.advance.totals.definitions_read) = (position, end);
+        while position < end {
+            let holds_position = |slot: &Slot| {
+                slot.tenure().state() == State::Definitions && slot.order.load(Relaxed) == position / chunk_bytes
+            };
+            let Some(index) = self.mapping.slots().iter().position(holds_position) else {
+                pass.is_damaged = true;
+                return;
+            };
+            let offset = position % chunk_bytes;
+            let length = (end - position).min(chunk_bytes - offset);
+            self.mapping.copy_out(index, offset as usize..(offset + length) as usize, &mut pass.definitions);
+            position += length;
+        }
+    }
+
+    /// Moves the cursors past batch `sequence`, and frees the chunks that they have left behind.
+    pub fn advance(&self, advance: &Advance, sequence: u64) {
+        let shipper = &self.mapping.header().shipper.0;
+        shipper.sequence.store(sequence, Relaxed);
+        shipper.definitions_read.store(advance.totals.definitions_read, Relaxed);
+        shipper.reported_definitions.store(advance.totals.reported_definitions, Relaxed);
+        store_all(&shipper.reported_dropped, advance.totals.reported_dropped);
+        for moved in &advance.slots {
+            if let Some(cursor) = self.mapping.cursors().get(moved.index as usize) {
+                cursor.generation.store(moved.generation, Relaxed);
+                cursor.offset.store(moved.offset, Relaxed);
+                store_all(&cursor.accounted, moved.accounted);
+            }
+        }
+        self.free_read_chunks();
+    }
+
+    /// A chunk can be sealed after its last event was read, so this is worth calling when idle too.
+    pub fn free_read_chunks(&self) {
+        let shipper = &self.mapping.header().shipper.0;
+        let whole_definition_chunks = shipper.definitions_read.load(Relaxed) / CHUNK_BYTES as u64;
+        for (slot, cursor) in self.mapping.slots().iter().zip(self.mapping.cursors()) {
+            let tenure = slot.tenure();
+            let is_read = match tenure.state() {
+                State::Definitions => slot.order.load(Relaxed) < whole_definition_chunks,
+                State::Sealed | State::Expendable => {
+                    cursor.generation.load(Relaxed) == tenure.generation()
+                        && cursor.offset.load(Relaxed) >= slot.length.load(Relaxed)
+                }
+                _ => false,
+            };
+            if is_read && slot.change(tenure, tenure.with(State::Free)) {
+                shipper.frees.fetch_add(1, Release);
+            }
+        }
+    }
+}
