@@ -1,0 +1,114 @@
+//! What one command buffer will do, noted while it is encoded. Nothing is recorded before submit.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, Scope, TextId, WorkId};
+
+use super::arguments::{Binding, Bound, Saved};
+use super::sheets::{Readings, Sheets, Slot};
+use super::{Kernel, Stamps, Tracer, Transfer, parent};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Groups {
+    Direct([u32; 3]),
+    /// Where the counts will be saved, if they can be.
+    Indirect(Option<Slot>),
+}
+
+pub(crate) struct Recording {
+    pub(crate) sheets: Sheets,
+    pub(super) steps: Vec<Step>,
+    arguments: Vec<Saved>,
+    argument_bytes: Vec<u8>,
+    /// Keeps the bound allocations from being recorded as freed before the work has ended.
+    held: Vec<Arc<[Binding]>>,
+}
+
+pub(super) struct Step {
+    action: Action,
+    scope: Option<Scope>,
+    pub(super) stamps: Option<Stamps>,
+    /// Set at submit.
+    pub(super) work: WorkId,
+}
+
+enum Action {
+    Dispatch { kernel: KernelId, groups: Groups, local: Option<[u32; 3]>, arguments: Range<usize>, label: TextId },
+    Transfer(Transfer),
+}
+
+impl Recording {
+    pub(crate) fn new(tracer: Arc<Tracer>) -> Self {
+        let sheets = Sheets::new(tracer);
+        Self { sheets, steps: Vec::new(), arguments: Vec::new(), argument_bytes: Vec::new(), held: Vec::new() }
+    }
+
+    pub(crate) fn dispatch(
+        &mut self,
+        kernel: &Kernel,
+        groups: Groups,
+        bound: &Bound,
+        label: TextId,
+        stamps: Option<Stamps>,
+    ) {
+        let (id, parameters) = kernel.resolve(bound, self.sheets.tracer().backend);
+        let first = self.arguments.len();
+        self.arguments
+            .extend(parameters.iter().map(|parameter| bound.save(&parameter.source, &mut self.argument_bytes)));
+        for (_, group) in bound.groups() {
+            if !self.held.iter().rev().take(wgpu::wgc::MAX_BIND_GROUPS).any(|held| Arc::ptr_eq(held, group)) {
+                self.held.push(group.clone());
+            }
+        }
+        let arguments = first..self.arguments.len();
+        self.push(Action::Dispatch { kernel: id, groups, local: kernel.workgroup_size, arguments, label }, stamps);
+    }
+
+    pub(crate) fn transfer(&mut self, transfer: Transfer, stamps: Option<Stamps>) {
+        self.push(Action::Transfer(transfer), stamps);
+    }
+
+    fn push(&mut self, action: Action, stamps: Option<Stamps>) {
+        self.steps.push(Step { action, scope: parent::current(), stamps, work: WorkId::NONE });
+    }
+
+    /// Records every step. Those that were encoded outside any span get `submitter`.
+    pub(super) fn record(&mut self, submitter: Option<Scope>) {
+        let queue = self.sheets.tracer().queue;
+        for step in &mut self.steps {
+            let scope = step.scope.or(submitter);
+            step.work = match step.action {
+                Action::Transfer(ref transfer) => transfer.record(queue, scope),
+                Action::Dispatch { kernel, groups, local, ref arguments, label } => {
+                    let launch =
+                        Launch { kernel, queue, geometry: geometry(groups, local), waits_for: &[], scope, label };
+                    let arguments = self.arguments[arguments.clone()].iter();
+                    recorder::launch(&launch, arguments.map(|saved| saved.argument(&self.argument_bytes)))
+                }
+            };
+        }
+    }
+}
+
+impl Step {
+    /// The global size of an indirect dispatch, now that it has run.
+    pub(super) fn size_found(&self, readings: &Readings) -> Option<[u64; 3]> {
+        let Action::Dispatch { groups: Groups::Indirect(slot), local, .. } = self.action else { return None };
+        Some(global_size(readings.group_counts(slot?)?, local?))
+    }
+}
+
+fn geometry(groups: Groups, local: Option<[u32; 3]>) -> Geometry {
+    let global = match (groups, local) {
+        (Groups::Direct(counts), Some(local)) => Some(global_size(counts, local)),
+        _ => None,
+    };
+    // wgpu always passes three sizes, so the dimensions are those up to the last that is not 1.
+    let dimensions = global.map_or(0, |global| 1 + global.iter().rposition(|&size| size != 1).unwrap_or(0) as u8);
+    Geometry { dimensions, global, local, offset: [0; 3] }
+}
+
+fn global_size(groups: [u32; 3], local: [u32; 3]) -> [u64; 3] {
+    std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(local[axis]))
+}
