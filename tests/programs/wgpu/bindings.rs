@@ -152,3 +152,40 @@ pub fn transfers() {
     from.destroy();
     std::mem::forget((from, to));
 }
+
+/// The driver gets SPIR-V that neither wgpu nor the tracer reads.
+#[allow(unsafe_code)]
+pub fn passthrough() {
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+    let source = "@group(0) @binding(0) var<storage, read_write> answer: u32;
+        @compute @workgroup_size(1) fn opaque() { answer = 42; }";
+    let module = naga::front::wgsl::parse_str(source).unwrap();
+    let analysis = Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module).unwrap();
+    let options = naga::back::spv::Options { fake_missing_bindings: true, ..Default::default() };
+    let spirv = naga::back::spv::write_vec(&module, &analysis, &options, None).unwrap();
+
+    let gpu = Gpu::new(Features::PASSTHROUGH_SHADERS);
+    let entry_points = vec![PassthroughShaderEntryPoint { name: "opaque".into(), workgroup_size: (0, 0, 0) }].into();
+    let descriptor =
+        ShaderModuleDescriptorPassthrough { spirv: Some(spirv.into()), entry_points, ..Default::default() };
+    // SAFETY: naga made the SPIR-V from a valid shader, whose one binding the layout matches.
+    let module = unsafe { gpu.device.create_shader_module_passthrough(descriptor) };
+    let ty = BufferBindingType::Storage { read_only: false };
+    let ty = BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+    let entries = &[BindGroupLayoutEntry { binding: 0, visibility: ShaderStages::COMPUTE, ty, count: None }];
+    let group_layout = gpu.device.create_bind_group_layout(&BindGroupLayoutDescriptor { label: None, entries });
+    let bind_group_layouts = &[Some(&group_layout)];
+    let layout =
+        gpu.device.create_pipeline_layout(&PipelineLayoutDescriptor { bind_group_layouts, ..Default::default() });
+    let descriptor = ComputePipelineDescriptor { layout: Some(&layout), ..pipeline_descriptor(&module) };
+    let pipeline = gpu.device.create_compute_pipeline(&descriptor);
+
+    let answer = gpu.buffer("answer", 4, BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+    gpu.queue.submit([gpu.encode_pass("unread", |pass| {
+        pass.set_pipeline(&pipeline);
+        pass.set_bind_group(0, &gpu.bind(&group_layout, &[answer.as_entire_binding()]), &[]);
+        pass.dispatch_workgroups(1, 1, 1);
+    })]);
+    assert_eq!(gpu.read(&answer), [42]);
+}

@@ -14,6 +14,7 @@ fn main() {
     match std::env::args().nth(1).as_deref().unwrap_or_default() {
         "bindings" => bindings::every_kind(),
         "indirect" => bindings::indirect(),
+        "passthrough" => bindings::passthrough(),
         "transfers" => bindings::transfers(),
         "errors" => errors::print_what_is_seen(),
         "exit" => lifetimes::exit_without_polling(),
@@ -23,7 +24,6 @@ fn main() {
         "long_pass" => timing::long_pass(),
         "many_buffers" => timing::many_command_buffers(),
         "own_timestamps" => timing::own_timestamps(),
-        "cost" => timing::print_cost(),
         "window" => window::draw(),
         unknown => panic!("there is no program named {unknown:?}"),
     }

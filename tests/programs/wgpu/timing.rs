@@ -1,7 +1,5 @@
 //! Programs that strain the timestamp queries.
 
-use std::time::Instant;
-
 use wgpu::*;
 
 use crate::gpu::{Counter, Gpu};
@@ -53,27 +51,4 @@ pub fn own_timestamps() {
     let [begin, end] = [0, 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low]));
     assert!(0 < begin && begin < end);
     println!("{}", ((end - begin) as f64 * f64::from(gpu.queue.get_timestamp_period())) as u64);
-}
-
-/// Prints what a tiny dispatch takes on the host and in all, for comparing with `--alone`.
-pub fn print_cost() {
-    let gpu = Gpu::new(Features::empty());
-    let counter = Counter::new(&gpu);
-    for per_submit in [1, 100] {
-        let round = |_| {
-            let began = Instant::now();
-            for _ in 0..20 {
-                gpu.queue.submit([counter.encode(&gpu, std::iter::repeat_n(1, per_submit))]);
-            }
-            let submitted = began.elapsed();
-            gpu.wait();
-            [submitted, began.elapsed()].map(|time| time.as_nanos() / (20 * per_submit as u128))
-        };
-        let rounds = Vec::from_iter((0..25).map(round));
-        let [host, all] = [0, 1].map(|column| {
-            let mut times = Vec::from_iter(rounds.iter().map(|round| round[column]));
-            *times.select_nth_unstable(rounds.len() / 2).1
-        });
-        println!("{per_submit} a submit: {host} ns a dispatch to encode and submit, {all} ns until it has ended");
-    }
 }

@@ -214,6 +214,26 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "glsl")]
+    fn glsl_is_read_with_its_defines() {
+        let shader = "#version 450\nlayout(local_size_x = WIDTH, local_size_y = 2) in;\nvoid main() {}".into();
+        let source = ShaderSource::Glsl { shader, stage: ShaderStage::Compute, defines: &[("WIDTH", "24")] };
+        assert_eq!(Shader::new(&source).entry_point(None, &[]).unwrap().workgroup_size, Some([24, 2, 1]));
+    }
+
+    #[test]
+    #[cfg(all(feature = "spirv", feature = "naga-ir"))]
+    fn spirv_and_naga_modules_are_read() {
+        let module = naga::front::wgsl::parse_str("@compute @workgroup_size(3, 5, 7) fn odd() {}").unwrap();
+        let analysis = Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module).unwrap();
+        let words = naga::back::spv::write_vec(&module, &analysis, &Default::default(), None).unwrap();
+        for source in [ShaderSource::SpirV(words.into()), ShaderSource::Naga(std::borrow::Cow::Owned(module))] {
+            let entry = Shader::new(&source).entry_point(None, &[]).unwrap();
+            assert_eq!((entry.name.as_str(), entry.workgroup_size), ("odd", Some([3, 5, 7])));
+        }
+    }
+
+    #[test]
     fn a_broken_shader_has_no_entry_point() {
         assert!(entry_point("fn (", None, &[]).is_none());
         assert!(entry_point("@compute @workgroup_size(1) fn here() {}", Some("elsewhere"), &[]).is_none());
