@@ -1,0 +1,19 @@
+//! `liblaunchtrace.so`: the hooks that are loaded into unmodified programs.
+//!
+//! Each API has a folder, which translates its calls into the recorder's vocabulary. The modules
+//! beside them are what all hooks share. Loading the library does nothing; the first call that
+//! uses a device makes the spool.
+#![cfg(target_os = "linux")]
+
+mod background;
+mod guard;
+mod handles;
+mod libraries;
+mod opencl;
+
+/// Lets other recorders in the process, such as the wgpu crate's, write to this one's spool.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn launchtrace_recorder_v1() -> &'static launchtrace_recorder::Entry {
+    launchtrace_recorder::local_entry()
+}

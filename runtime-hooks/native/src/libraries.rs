@@ -1,0 +1,83 @@
+//! Finds functions in libraries that the program has loaded. Loads none itself.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+/// A loaded library, which now stays loaded whatever the program closes.
+pub struct Pinned(NonNull<c_void>);
+
+impl Pinned {
+    /// The library that `address` lies in.
+    pub fn containing(address: usize) -> Option<Self> {
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: `dladdr` only compares the address, and `info` is valid when zeroed.
+        let path = unsafe {
+            libc::dladdr(address as *const c_void, info.as_mut_ptr());
+            info.assume_init().dli_fname
+        };
+        // SAFETY: a path from `dladdr` is a C string that lives as long as its library.
+        let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
+        open_loaded(path, libc::RTLD_NODELETE).map(Self)
+    }
+
+    /// The first library that defines `name`, even one loaded with `RTLD_LOCAL`.
+    pub fn defining(name: &CStr) -> Option<Self> {
+        let address = next_definition(name).or_else(|| {
+            loaded_paths().iter().find_map(|path| {
+                let library = open_loaded(path, 0)?.as_ptr();
+                let address = look_up(library, name);
+                // SAFETY: this closes the reference that was opened just above.
+                unsafe { libc::dlclose(library) };
+                address
+            })
+        });
+        Self::containing(address?)
+    }
+
+    pub fn function(&self, name: &CStr) -> Option<usize> {
+        look_up(self.0.as_ptr(), name)
+    }
+}
+
+/// The definition of `name` that this library's own hides.
+pub fn next_definition(name: &CStr) -> Option<usize> {
+    look_up(libc::RTLD_NEXT, name)
+}
+
+fn look_up(library: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: `library` is an open handle or a pseudo-handle, and `name` is a C string.
+    without_error(unsafe { libc::dlsym(library, name.as_ptr()) }).map(|address| address.as_ptr() as usize)
+}
+
+fn open_loaded(path: &CStr, flags: c_int) -> Option<NonNull<c_void>> {
+    // SAFETY: with `RTLD_NOLOAD` no library is loaded, so no constructor runs.
+    without_error(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | flags) })
+}
+
+/// Clears a failure's message, which the program's next `dlerror` would take for its own.
+fn without_error(result: *mut c_void) -> Option<NonNull<c_void>> {
+    if result.is_null() {
+        // SAFETY: `dlerror` has no preconditions.
+        unsafe { libc::dlerror() };
+    }
+    NonNull::new(result)
+}
+
+fn loaded_paths() -> Vec<CString> {
+    unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: `info` is the dynamic linker's, and `paths` is the vector below.
+        unsafe {
+            let path = (*info).dlpi_name;
+            if !path.is_null() && *path != 0 {
+                (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr(path).into());
+            }
+        }
+        0
+    }
+    let mut paths = Vec::<CString>::new();
+    // SAFETY: `collect` uses `paths` only during the call.
+    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
+    paths
+}

@@ -1,0 +1,91 @@
+//! Kernel objects, and the arguments that are set on them.
+
+use std::sync::Arc;
+
+use opencl_sys::CL_SUCCESS;
+
+use super::arguments::Slot;
+use super::ffi::functions::*;
+use super::ffi::{Call, Driver, Handle, Out};
+use super::signatures::{Signature, Takes};
+use super::state;
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub signature: Arc<Signature>,
+    pub arguments: Vec<Slot>,
+}
+
+/// Adds a kernel that the driver has made or accepted. None of its arguments is known.
+#[cold]
+pub fn add(driver: &Driver, handle: Handle) {
+    if let Some(signature) = state().signatures.of(driver, handle) {
+        let arguments = vec![Slot::UNSET; signature.parameter_count()];
+        state().kernels.insert(handle, Kernel { signature, arguments });
+    }
+}
+
+pub fn create(call: &mut Call<clCreateKernel>) {
+    if let Some(kernel) = call.forward().non_null() {
+        add(call.driver, kernel);
+    }
+}
+
+pub fn create_all(call: &mut Call<clCreateKernelsInProgram>) {
+    let mut own_count = 0;
+    let count = if call.count.is_null() && !call.kernels.is_null() { Out::to(&mut own_count) } else { call.count };
+    if call.forward_as(clCreateKernelsInProgram { count, ..**call }) == CL_SUCCESS {
+        let count = count.written().read().unwrap_or(0).min(call.capacity);
+        for &kernel in call.kernels.written().slice(count as usize).unwrap_or_default() {
+            add(call.driver, kernel);
+        }
+    }
+}
+
+pub fn clone(call: &mut Call<clCloneKernel>) {
+    let Some(copy) = call.forward().non_null() else { return };
+    match state().kernels.get(call.kernel) {
+        Some(original) => state().kernels.insert(copy, original),
+        None => add(call.driver, copy),
+    }
+}
+
+pub fn retain(call: &mut Call<clRetainKernel>) {
+    state().kernels.retain(call.kernel);
+}
+
+pub fn release(call: &mut Call<clReleaseKernel>) {
+    state().kernels.release(call.kernel);
+}
+
+pub fn set_argument(call: &mut Call<clSetKernelArg>) {
+    if call.forward() == CL_SUCCESS {
+        let value = call.value.slice(call.size);
+        update(call.driver, call.kernel, call.index, |slot, takes| slot.set(takes, call.size, value));
+    }
+}
+
+pub fn set_svm_pointer(call: &mut Call<clSetKernelArgSVMPointer>) {
+    if call.forward() == CL_SUCCESS {
+        update(call.driver, call.kernel, call.index, |slot, _| slot.set_pointer(call.address));
+    }
+}
+
+pub fn set_usm_pointer(call: &mut Call<clSetKernelArgMemPointerINTEL>) {
+    if call.forward() == CL_SUCCESS {
+        update(call.driver, call.kernel, call.index, |slot, _| slot.set_pointer(call.address));
+    }
+}
+
+#[inline]
+fn update(driver: &Driver, handle: Handle, index: u32, set: impl Fn(&mut Slot, Takes)) {
+    let set_in = |kernel: &mut Kernel| {
+        if let Some(slot) = kernel.arguments.get_mut(index as usize) {
+            set(slot, kernel.signature.takes(index as usize));
+        }
+    };
+    if state().kernels.with(handle, set_in).is_none() {
+        add(driver, handle);
+        state().kernels.with(handle, set_in);
+    }
+}

@@ -1,0 +1,77 @@
+//! Kernel launches.
+
+use std::iter;
+use std::sync::atomic::Ordering::Relaxed;
+
+use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, TextId};
+
+use super::arguments::Slot;
+use super::enqueue::Submission;
+use super::ffi::functions::{clEnqueueCommandBufferKHR, clEnqueueNDRangeKernel, clEnqueueTask};
+use super::ffi::{Call, Enqueue, Handle, In};
+use super::{kernels, state};
+
+pub fn nd_range(call: &mut Call<clEnqueueNDRangeKernel>) {
+    launch(call, call.kernel, geometry(call));
+}
+
+pub fn task(call: &mut Call<clEnqueueTask>) {
+    launch(call, call.kernel, Geometry { dimensions: 1, global: Some([1; 3]), local: Some([1; 3]), offset: [0; 3] });
+}
+
+/// The kernels in a command buffer are not recorded, so the trace says that some are missing.
+pub fn command_buffer(_: &mut Call<clEnqueueCommandBufferKHR>) {
+    if !state().has_run_command_buffer.swap(true, Relaxed) {
+        recorder::gap("opencl_command_buffer", recorder::now_ns(), None);
+    }
+}
+
+#[inline]
+fn geometry(call: &clEnqueueNDRangeKernel) -> Geometry {
+    let dimensions = call.dimensions as usize;
+    if !(1..=3).contains(&dimensions) {
+        return Geometry::default();
+    }
+    let read = |sizes: In<usize>, unused: u64| {
+        let sizes = sizes.slice(dimensions)?;
+        Some(std::array::from_fn(|axis| sizes.get(axis).map_or(unused, |&size| size as u64)))
+    };
+    let narrow = |[x, y, z]: [u64; 3]| Some([x.try_into().ok()?, y.try_into().ok()?, z.try_into().ok()?]);
+    Geometry {
+        dimensions: dimensions as u8,
+        global: read(call.global, 1),
+        local: read(call.local, 1).and_then(narrow),
+        offset: read(call.offset, 0).unwrap_or_default(),
+    }
+}
+
+#[inline]
+fn launch<F: Enqueue>(call: &mut Call<F>, handle: Handle, geometry: Geometry) {
+    let Some(submission) = Submission::of(call) else { return };
+    let mut launch = Launch {
+        kernel: KernelId::NONE,
+        queue: submission.queue_id(),
+        geometry,
+        waits_for: &submission.waits_for,
+        scope: None,
+        label: TextId::NONE,
+    };
+    let mut record = || {
+        state().kernels.with(handle, |kernel| {
+            launch.kernel = kernel.signature.id();
+            recorder::launch(&launch, kernel.arguments.iter().map(Slot::argument))
+        })
+    };
+    let recorded = record().or_else(|| {
+        // Asking about an invalid kernel could crash where the launch would only be refused, so
+        // the hook asks only where it may have missed a valid one's creation.
+        if submission.has_queue() && state().birth.is_forked {
+            kernels::add(call.driver, handle.non_null()?);
+        }
+        record()
+    });
+    let work = recorded.unwrap_or_else(|| recorder::launch(&launch, iter::empty()));
+    if submission.forward(call, work, false) && recorded.is_none() {
+        kernels::add(call.driver, handle);
+    }
+}

@@ -1,0 +1,177 @@
+//! Reads how queued work ended, by polling its events. Nothing here waits for a device.
+//!
+//! Event callbacks would cost no less, and some drivers run them late.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use launchtrace_recorder::{self as recorder, Ending, Times, TimingSource, WorkId};
+use opencl_sys::*;
+
+use super::ffi::functions::clReleaseEvent;
+use super::ffi::{Driver, Function, Handle, Query};
+use super::queues::Queue;
+use super::{names, state};
+use crate::guard::{lock, lock_within};
+
+/// One enqueue in this many also harvests, so a program that never waits keeps no pile of events.
+const HARVEST_INTERVAL: usize = 32;
+/// How long a thread waits for another's harvest of the same queue.
+const HARVEST_WAIT: Duration = Duration::from_millis(100);
+
+/// Work whose ending has not been read. The hook holds one reference to its event.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    pub event: Handle,
+    pub work: WorkId,
+    /// False where the event only shows that the work is over.
+    pub has_own_times: bool,
+}
+
+/// A queue's pending work, in two parts so that an enqueue never waits for a harvest.
+#[derive(Default)]
+pub struct Backlog {
+    /// Never locked across a driver call.
+    incoming: Mutex<Incoming>,
+    /// Locked for the whole of a harvest.
+    older: Mutex<VecDeque<Pending>>,
+    harvested_by_program: AtomicBool,
+}
+
+#[derive(Default)]
+struct Incoming {
+    pending: Vec<Pending>,
+    is_polled: bool,
+}
+
+/// The occasion of a harvest, which sets how much it may cost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Harvest {
+    DuringEnqueue,
+    AfterWait,
+    InBackground,
+    AtExit,
+}
+
+impl Harvest {
+    fn most_events(self) -> usize {
+        if self == Self::DuringEnqueue { 4 * HARVEST_INTERVAL } else { usize::MAX }
+    }
+
+    /// How many unfinished events to look past on an out-of-order queue.
+    fn most_unfinished(self) -> usize {
+        match self {
+            Self::DuringEnqueue | Self::AfterWait => 2 * HARVEST_INTERVAL,
+            Self::InBackground => 4096,
+            Self::AtExit => usize::MAX,
+        }
+    }
+
+    fn lock_wait(self) -> Duration {
+        if matches!(self, Self::AfterWait | Self::AtExit) { HARVEST_WAIT } else { Duration::ZERO }
+    }
+}
+
+impl Queue {
+    /// Takes over one reference to the event, until its work has ended.
+    #[inline]
+    pub fn watch(self: &Arc<Self>, pending: Pending) {
+        let mut incoming = lock(&self.backlog.incoming);
+        incoming.pending.push(pending);
+        let is_due = incoming.pending.len().is_multiple_of(HARVEST_INTERVAL);
+        let was_polled = std::mem::replace(&mut incoming.is_polled, true);
+        drop(incoming);
+        if !was_polled {
+            state().poller.add(Arc::clone(self));
+        }
+        if is_due {
+            self.harvest(Harvest::DuringEnqueue);
+        }
+    }
+
+    /// Records all that a wait on this queue has finished, since the program may now `_exit`.
+    pub fn harvest_after_wait(&self) {
+        self.harvest(Harvest::AfterWait);
+        if self.waits_on_others.load(Relaxed) {
+            for other in state().poller.queues().iter().filter(|other| other.id != self.id) {
+                other.harvest(Harvest::AfterWait);
+            }
+        }
+    }
+
+    /// Records the endings of finished work, and releases its events.
+    pub fn harvest(&self, occasion: Harvest) {
+        let Some(mut older) = lock_within(&self.backlog.older, occasion.lock_wait()) else { return };
+        older.extend(lock(&self.backlog.incoming).pending.drain(..));
+        self.backlog.harvested_by_program.store(occasion != Harvest::InBackground, Relaxed);
+
+        let mut may_skip = if self.is_in_order() { 0 } else { occasion.most_unfinished() };
+        for _ in 0..older.len().min(occasion.most_events()) {
+            let Some(&pending) = older.front() else { break };
+            if let Some(ending) = ending_of(self.driver, pending) {
+                older.pop_front();
+                recorder::end(pending.work, &ending);
+                clReleaseEvent { event: pending.event }.invoke(self.driver);
+            } else if may_skip > 0 {
+                may_skip -= 1;
+                older.rotate_left(1);
+            } else {
+                break;
+            }
+        }
+    }
+}
+
+impl Backlog {
+    /// Whether the program's own calls have harvested since this was last asked.
+    pub fn was_harvested_by_program(&self) -> bool {
+        self.harvested_by_program.swap(false, Relaxed)
+    }
+
+    /// If nothing is pending, gives back the memory and has the next enqueue call the poller.
+    pub fn retire_if_empty(&self) -> bool {
+        let Some(mut older) = lock_within(&self.older, Duration::ZERO) else { return false };
+        let mut incoming = lock(&self.incoming);
+        let is_empty = older.is_empty() && incoming.pending.is_empty();
+        if is_empty {
+            older.shrink_to(2 * HARVEST_INTERVAL);
+            incoming.pending.shrink_to(2 * HARVEST_INTERVAL);
+            incoming.is_polled = false;
+        }
+        is_empty
+    }
+
+    /// Tells `act` whether the hook holds `event`, and keeps that true while it runs.
+    pub fn while_unchanged(&self, event: Handle, act: impl FnOnce(bool)) {
+        if let Some(older) = lock_within(&self.older, HARVEST_WAIT) {
+            let is_held = older.iter().chain(&lock(&self.incoming).pending).any(|pending| pending.event == event);
+            act(is_held);
+        }
+    }
+}
+
+/// `None` while the work is still to run or running.
+#[inline]
+fn ending_of(driver: &Driver, pending: Pending) -> Option<Ending> {
+    match driver.value(Query::Event(pending.event), CL_EVENT_COMMAND_EXECUTION_STATUS) {
+        Some(CL_COMPLETE) => {}
+        Some(error @ ..CL_COMPLETE) => return Some(names::failure(error)),
+        Some(_) => return None,
+        // A driver that has lost its device may refuse the question.
+        None => return Some(names::failure(CL_INVALID_EVENT)),
+    }
+    if !pending.has_own_times {
+        return Some(Ending::untimed(TimingSource::Unsupported));
+    }
+    let time = |name| driver.value(Query::Profiling(pending.event), name).unwrap_or(0);
+    let times = Times {
+        queued: time(CL_PROFILING_COMMAND_QUEUED),
+        submitted: time(CL_PROFILING_COMMAND_SUBMIT),
+        started: time(CL_PROFILING_COMMAND_START),
+        ended: time(CL_PROFILING_COMMAND_END),
+        completed: time(CL_PROFILING_COMMAND_COMPLETE),
+    };
+    Some(if times == Times::default() { Ending::untimed(TimingSource::Unsupported) } else { Ending::timed(times) })
+}
