@@ -11,10 +11,15 @@
 
 #[cfg(target_os = "linux")]
 mod handles;
+#[cfg(feature = "ship")]
+mod ship;
 #[cfg(target_os = "linux")]
 mod trace;
 #[cfg(target_os = "linux")]
 mod wrappers;
+
+#[cfg(feature = "ship")]
+pub use ship::ship_to;
 
 /// As [`wgpu::Instance::new`], but the instance records what its devices do.
 ///
@@ -31,5 +36,7 @@ pub fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
 #[cfg(target_os = "linux")]
 fn start_recording() -> bool {
     launchtrace_recorder::use_library_recorder();
+    #[cfg(feature = "ship")]
+    ship::obey_environment();
     launchtrace_recorder::is_recording()
 }

@@ -54,7 +54,8 @@ pub(super) fn wake() {
     }
     let mut state = lock(&background.state);
     background.awake.store(true, SeqCst);
-    state.started = state.started || process::spawn("launchtrace-wgpu", || background.run());
+    let spawn = || std::thread::Builder::new().name("launchtrace-wgpu".into()).spawn(|| background.run());
+    state.started = state.started || process::without_signals(spawn).is_ok();
     background.changed.notify_all();
 }
 

@@ -12,7 +12,7 @@ pub(crate) mod names;
 mod notes;
 mod parent;
 mod polling;
-mod process;
+pub(crate) mod process;
 mod recording;
 mod shader;
 mod sheets;

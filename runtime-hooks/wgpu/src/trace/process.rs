@@ -1,4 +1,4 @@
-//! Threads and exit handlers.
+//! Exit handlers and signal masks.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -38,15 +38,15 @@ impl Drop for RunsExitHandler {
     }
 }
 
-/// Starts a thread that takes none of the program's signals. Gives whether it started.
-pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
+/// Runs `start` with every signal blocked, so that the threads it starts take none of the program's.
+pub(crate) fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` initialises `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let started = std::thread::Builder::new().name(name.to_owned()).spawn(body).is_ok();
+    let started = start();
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     started
