@@ -1,0 +1,32 @@
+//! The store: a durable log of batches, which becomes Parquet segments, read as the public tables.
+//!
+//! ```text
+//! FORMAT                      the format version
+//! readers.lock                shared by readers; files are deleted only while there is none
+//! writers/N/                  one live writer each, and taken over when it dies
+//!   lock
+//!   manifest                  the segments, the first log not in one, and the rows still open
+//!   7.log                     batches as they arrived
+//!   7.DESTINATION.cursor      how much of the log was forwarded there
+//!   6.segment/                an index, and Parquet files
+//! ```
+
+mod cursor;
+mod error;
+mod layout;
+mod log;
+mod open_rows;
+mod rows;
+mod scan;
+mod schema;
+mod segment;
+mod snapshot;
+mod writer;
+
+pub use cursor::{Backlog, Cursor};
+pub use error::{Error, Result};
+pub use open_rows::OpenRows;
+pub use scan::Scan;
+pub use schema::Table;
+pub use snapshot::Snapshot;
+pub use writer::{Flusher, Writer};

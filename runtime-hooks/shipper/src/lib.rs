@@ -1,0 +1,34 @@
+//! Turns spools into batches and sends them to a collector.
+//!
+//! The shipper does the work that is too dear for a hook: it joins each launch to its ending, ties
+//! pointers to allocations, demangles names, and maps device clocks to wall time.
+
+mod checkpoint;
+mod connect;
+mod directory;
+mod identity;
+mod in_process;
+mod join;
+mod shipment;
+
+pub use connect::{connect, connect_now};
+pub use directory::{Orphans, RunDir, Shipper};
+pub use identity::parse_traceparent;
+pub use in_process::ship_this_process;
+pub use shipment::{Exit, Observer};
+pub use tonic::transport::Channel;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{endpoint:?} is not a collector's address, such as http://127.0.0.1:7317: {cause}")]
+    Endpoint { endpoint: String, cause: String },
+    #[error("no collector answers at {endpoint}")]
+    Unreachable {
+        endpoint: String,
+        #[source]
+        cause: tonic::transport::Error,
+    },
+    #[error("cannot start shipping: {0}")]
+    Start(#[from] std::io::Error),
+}

@@ -86,19 +86,24 @@ fn name_prefix(pid: u32) -> String {
     format!("{}-{pid}-", fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino()))
 }
 
-pub(super) fn file_name(id: &str) -> String {
-    format!("{}{id}.{EXTENSION}", name_prefix(std::process::id()))
+/// The name of the calling process's spool, given its id.
+pub fn own_file_name(id: [u8; 16]) -> String {
+    format!("{}{}.{EXTENSION}", name_prefix(std::process::id()), super::create::hex(id))
+}
+
+/// Whether the process of the spool at `path` is alive.
+pub fn is_alive(path: &Path) -> bool {
+    File::open(path).and_then(|file| os::is_byte_locked(&file, ALIVE_LOCK)).unwrap_or(false)
 }
 
 /// The id of the nearest ancestor that has a live spool in `dir`.
 pub(super) fn traced_ancestor(dir: &Path) -> Option<String> {
     let names: Vec<_> = fs::read_dir(dir).ok()?.filter_map(|file| file.ok()?.file_name().into_string().ok()).collect();
-    let is_alive = |name| File::open(dir.join(name)).and_then(|file| os::is_byte_locked(&file, ALIVE_LOCK));
     let ancestors = std::iter::successors(Some(std::os::unix::process::parent_id()), |pid| parent_of(*pid));
     ancestors.take(16).map(name_prefix).find_map(|prefix| {
         names.iter().find_map(|name| {
             let id = name.strip_prefix(&prefix)?.strip_suffix(EXTENSION)?.strip_suffix('.')?;
-            is_alive(name).ok()?.then(|| id.to_owned())
+            is_alive(&dir.join(name)).then(|| id.to_owned())
         })
     })
 }

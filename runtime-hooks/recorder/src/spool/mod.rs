@@ -10,8 +10,8 @@ mod process;
 mod reader;
 mod thread;
 
-pub use create::make_private_dir;
-pub use identity::Identity;
+pub use create::{make_private_dir, remove_expired};
+pub use identity::{Identity, is_alive, own_file_name};
 pub(crate) use process::LOCAL_ENTRY;
 pub use reader::{Advance, Losses, Pass, Spool};
 

@@ -1,0 +1,136 @@
+//! Adds up a run from its batches as they pass, so that it needs no store.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use launchtrace_proto::v1::{Batch, Kernel, Shape, Size, Status, Timing};
+use launchtrace_proto::{Execution, referred};
+
+use crate::histogram::Histogram;
+
+/// Further geometries of a kernel are counted, but not told apart.
+pub(crate) const MAX_GEOMETRIES: usize = 32;
+const TRANSFERS: [&str; 5] = ["read", "write", "copy", "fill", "map"];
+
+#[derive(Default)]
+pub(crate) struct KernelTotals {
+    pub name: String,
+    pub launches: u64,
+    /// `None` if no launch of it was timed.
+    pub device_ns: Option<u64>,
+    pub durations: Histogram,
+    pub has_pass_times: bool,
+    /// Launches by dimensions, global size and local size.
+    pub geometries: HashMap<(u32, Option<Size>, Option<Size>), u64>,
+    last_pass: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct TransferTotals {
+    pub count: u64,
+    pub bytes: u64,
+    pub device_ns: Option<u64>,
+}
+
+/// What `run` prints when the program has ended.
+#[derive(Default)]
+pub struct Summary {
+    pub(crate) processes: HashSet<[u8; 16]>,
+    pub(crate) devices: std::collections::BTreeSet<String>,
+    kernel_numbers: HashMap<Kernel, usize>,
+    pub(crate) kernels: Vec<KernelTotals>,
+    pub(crate) device_ns: Option<u64>,
+    last_pass: Option<u64>,
+    pub(crate) transfers: BTreeMap<&'static str, TransferTotals>,
+    /// Launches that did not complete, by kernel and then by error, if they failed.
+    pub(crate) trouble: BTreeMap<(Option<String>, usize), u64>,
+    pub(crate) untimed: BTreeMap<&'static str, u64>,
+    /// By what was lost and why; `None` if a count is unknown.
+    pub(crate) gaps: BTreeMap<(String, String), Option<u64>>,
+}
+
+/// Adds a duration to a total. The launches of one pass share its time, which counts once.
+fn add_time(total: &mut Option<u64>, last_pass: &mut Option<u64>, execution: &Execution) {
+    let pass = execution.times.started.filter(|_| execution.outcome.timing() == Timing::Pass);
+    let is_counted = pass.is_some() && std::mem::replace(last_pass, pass) == pass;
+    if let Some(duration) = execution.times.duration_ns().filter(|_| !is_counted) {
+        *total = Some(total.unwrap_or(0).saturating_add(duration));
+    }
+}
+
+impl Summary {
+    /// Whether any process used a GPU API at all.
+    pub fn has_processes(&self) -> bool {
+        !self.processes.is_empty()
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.kernels.iter().map(|kernel| kernel.launches).sum()
+    }
+
+    /// Counts a batch's final rows.
+    pub fn add(&mut self, batch: &Batch) {
+        self.processes.insert(batch.process_id());
+        self.devices.extend(batch.devices.iter().map(|device| device.name.clone()).filter(|name| !name.is_empty()));
+        let mut numbers = vec![None; batch.kernels.len() + 1];
+        for row in 0..batch.launch_count() {
+            let (execution, shape) = (batch.execution(batch.launch_columns(), row), batch.shape(row));
+            if !execution.outcome.open {
+                let number = *numbers[shape.kernel as usize].get_or_insert_with(|| self.kernel_number(batch, &shape));
+                self.add_launch(batch, number, &execution, &shape);
+            }
+        }
+        for row in 0..batch.command_count() {
+            let (execution, action) = (batch.execution(batch.command_columns(), row), batch.action(row));
+            let kind = TRANSFERS.into_iter().find(|kind| batch.text(action.kind) == Some(kind));
+            if let Some(kind) = kind.filter(|_| !execution.outcome.open && execution.outcome.status() != Status::Failed)
+            {
+                let totals = self.transfers.entry(kind).or_default();
+                totals.count += 1;
+                totals.bytes = totals.bytes.saturating_add(action.bytes.unwrap_or(0));
+                if execution.outcome.timing() == Timing::Device {
+                    add_time(&mut totals.device_ns, &mut None, &execution);
+                }
+            }
+        }
+        for gap in &batch.gaps {
+            let total = self.gaps.entry((gap.what.clone(), gap.reason.clone())).or_insert(Some(0));
+            *total = total.zip(gap.count).map(|(total, count)| total.saturating_add(count));
+        }
+    }
+
+    fn kernel_number(&mut self, batch: &Batch, shape: &Shape) -> usize {
+        let kernel = referred(&batch.kernels, shape.kernel).cloned().unwrap_or_default();
+        *self.kernel_numbers.entry(kernel).or_insert_with_key(|Kernel { name, label, .. }| {
+            let name = match (name.as_str(), label.as_str()) {
+                ("", _) => "(unknown)".to_owned(),
+                (name, label) if label.is_empty() || label == name => name.to_owned(),
+                (name, label) => format!("{name} ({label})"),
+            };
+            self.kernels.push(KernelTotals { name, ..KernelTotals::default() });
+            self.kernels.len() - 1
+        })
+    }
+
+    fn add_launch(&mut self, batch: &Batch, number: usize, execution: &Execution, shape: &Shape) {
+        let (kernel, outcome) = (&mut self.kernels[number], execution.outcome);
+        kernel.launches += 1;
+        kernel.has_pass_times |= outcome.timing() == Timing::Pass;
+        add_time(&mut kernel.device_ns, &mut kernel.last_pass, execution);
+        add_time(&mut self.device_ns, &mut self.last_pass, execution);
+        let geometry = (shape.dimensions, shape.global, shape.local);
+        if kernel.geometries.len() < MAX_GEOMETRIES || kernel.geometries.contains_key(&geometry) {
+            *kernel.geometries.entry(geometry).or_default() += 1;
+        }
+        match (outcome.status(), execution.times.duration_ns()) {
+            (Status::Complete, Some(duration)) => kernel.durations.add(duration),
+            (Status::Complete, None) => {
+                *self.untimed.entry(outcome.timing().name().unwrap_or("lost")).or_default() += 1
+            }
+            (status, _) => {
+                let error = (status == Status::Failed).then(|| batch.text(outcome.error).unwrap_or("no error given"));
+                *self.trouble.entry((error.map(String::from), number)).or_default() += 1;
+            }
+        }
+    }
+}

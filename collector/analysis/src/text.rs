@@ -1,0 +1,89 @@
+//! Users' text and figures, made fit for a terminal.
+
+use unicode_width::UnicodeWidthStr;
+
+/// A wider cell pushes its own line out, and does not pad all the others.
+const MAX_PADDED_WIDTH: usize = 200;
+
+/// `text` with whatever could steer a terminal written as an escape.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        if steers(c) {
+            shown.extend(c.escape_default())
+        } else {
+            shown.push(c)
+        }
+        shown
+    })
+}
+
+/// `text`, printable and cut to `max_chars`.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    let shown = printable(&text.chars().take(max_chars + 1).collect::<String>());
+    if shown.chars().count() <= max_chars { shown } else { shown.chars().take(max_chars - 1).chain(['…']).collect() }
+}
+
+#[derive(Clone, Copy)]
+pub enum Align {
+    Left,
+    Right,
+}
+
+pub fn align_columns<'a>(rows: &'a [Vec<String>], aligns: &'a [Align]) -> impl Iterator<Item = String> + 'a {
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(MAX_PADDED_WIDTH);
+    let widths: Vec<_> = (0..aligns.len()).map(widest).collect();
+    rows.iter().map(move |row| {
+        let padded = row.iter().zip(&widths).zip(aligns).map(|((cell, width), align)| {
+            let padding = " ".repeat(width.saturating_sub(cell.width()));
+            match align {
+                Align::Left => format!("{cell}{padding}"),
+                Align::Right => format!("{padding}{cell}"),
+            }
+        });
+        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    })
+}
+
+/// With commas between the thousands.
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+pub fn duration(ns: u64) -> String {
+    scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+pub fn bytes(bytes: u64) -> String {
+    scaled(bytes, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
+}
+
+/// To three figures, in the largest unit that fits.
+fn scaled(amount: u64, step: f64, units: &[&str]) -> String {
+    let unit = (1..units.len()).take_while(|power| amount as f64 >= step.powi(*power as i32)).count();
+    let value = amount as f64 / step.powi(unit as i32);
+    let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_steer_the_terminal() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+        assert_eq!(shortened("ééééé", 4), "ééé…");
+        assert_eq!(shortened("éééé", 4), "éééé");
+    }
+
+    #[test]
+    fn figures_are_short() {
+        assert_eq!([0, 999, 1000, 20_002, 1_000_007].map(count), ["0", "999", "1,000", "20,002", "1,000,007"]);
+        assert_eq!([7, 1234, 99_960, 3_000_000_000_000].map(duration), ["7 ns", "1.23 µs", "100 µs", "3000 s"]);
+        assert_eq!(bytes(3 << 19), "1.50 MiB");
+    }
+}

@@ -1,0 +1,88 @@
+//! Gives each span its ids. They derive from the row's key, so a resend makes the same span.
+
+use launchtrace_proto::referred;
+use launchtrace_proto::v1::{Batch, Origin};
+use opentelemetry_proto::tonic::trace::v1::{Span, span};
+use sha2::{Digest, Sha256};
+
+pub const SECOND_NS: u64 = 1_000_000_000;
+const SAMPLED: u32 = 1;
+
+fn derived(process: &[u8; 16], purpose: &[u8; 4], number: u64) -> [u8; 16] {
+    let digest =
+        Sha256::new().chain_update(process).chain_update(purpose).chain_update(number.to_le_bytes()).finalize();
+    std::array::from_fn(|byte| digest[byte])
+}
+
+/// For the launch, command or range with this id.
+pub fn span_id(process: &[u8; 16], id: u64) -> [u8; 8] {
+    let id = derived(process, b"span", id);
+    std::array::from_fn(|byte| id[byte])
+}
+
+/// Where a span hangs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parent {
+    pub trace_id: [u8; 16],
+    pub span_id: [u8; 8],
+    pub trace_state: String,
+    /// For work with no context: the second whose root span it shares.
+    pub root_second: Option<u64>,
+}
+
+/// Finds parents, and remembers the last, since rows come in runs with the same one.
+#[derive(Default)]
+pub struct Parents(Option<(Origin, u64, Option<Parent>)>);
+
+impl Parents {
+    /// `None` if the parent is not sampled. Use each `Parents` for one batch.
+    pub fn of(&mut self, batch: &Batch, origin: &Origin, queued_ns: u64) -> Option<&Parent> {
+        let second = queued_ns / SECOND_NS;
+        self.0.take_if(|(known, known_second, _)| known != origin || *known_second != second);
+        self.0.get_or_insert_with(|| (*origin, second, find(batch, origin, second))).2.as_ref()
+    }
+}
+
+fn find(batch: &Batch, origin: &Origin, second: u64) -> Option<Parent> {
+    let process = batch.process_id();
+    let Some(context) = referred(&batch.contexts, origin.trace) else {
+        let trace_id = derived(&process, b"root", second);
+        let span_id = std::array::from_fn(|byte| trace_id[byte]);
+        return Some(Parent { trace_id, span_id, trace_state: String::new(), root_second: Some(second) });
+    };
+    (context.flags & SAMPLED != 0).then_some(Parent {
+        trace_id: context.trace_id.as_slice().try_into().ok()?,
+        span_id: match origin.range_is_parent {
+            true => span_id(&process, origin.range_id),
+            false => context.span_id.as_slice().try_into().ok()?,
+        },
+        trace_state: context.trace_state.clone(),
+        root_second: None,
+    })
+}
+
+impl Parent {
+    pub fn child(&self, id: [u8; 8], name: &str, start_ns: u64, end_ns: u64) -> Span {
+        Span {
+            trace_id: self.trace_id.into(),
+            span_id: id.into(),
+            parent_span_id: self.span_id.into(),
+            trace_state: self.trace_state.clone(),
+            flags: SAMPLED,
+            name: super::attributes::cut(name, 128).into(),
+            kind: span::SpanKind::Internal as i32,
+            start_time_unix_nano: start_ns,
+            end_time_unix_nano: end_ns,
+            ..Span::default()
+        }
+    }
+
+    /// The parent's own span, if it is a root of ours.
+    pub fn root(&self) -> Option<Span> {
+        let start_ns = self.root_second? * SECOND_NS;
+        Some(Span {
+            parent_span_id: Vec::new(),
+            ..self.child(self.span_id, "gpu work", start_ns, start_ns + SECOND_NS)
+        })
+    }
+}

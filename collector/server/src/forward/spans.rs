@@ -1,0 +1,133 @@
+//! Chooses which of a batch's rows become spans, and makes those.
+
+use std::hash::BuildHasher;
+use std::time::Instant;
+
+use foldhash::HashSet;
+use launchtrace_proto::v1::{Batch, Status};
+use launchtrace_proto::{Execution, referred};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use opentelemetry_proto::tonic::trace::v1::{self as otlp, Span, status::StatusCode};
+
+use super::attributes::{Attributes, cut};
+use super::config::SpanOptions;
+use super::parents::{Parent, Parents, SECOND_NS, span_id};
+use super::thinning::{Candidate, Kept, Thinning};
+use super::traces::Traces;
+
+/// Its time on the device, else the moment of its enqueue.
+pub fn interval(work: &Execution) -> (u64, u64) {
+    let first = work.times.to_array().into_iter().flatten().next().unwrap_or(0);
+    work.times.started.zip(work.times.ended).unwrap_or((first, first))
+}
+
+/// A row of `launches` or of `commands`.
+#[derive(Clone, Copy)]
+pub enum WorkRow {
+    Launch(usize),
+    Command(usize),
+}
+
+impl WorkRow {
+    pub fn all(batch: &Batch) -> impl Iterator<Item = (Self, Execution)> {
+        let launches =
+            (0..batch.launch_count()).map(|row| (Self::Launch(row), batch.execution(batch.launch_columns(), row)));
+        let commands =
+            (0..batch.command_count()).map(|row| (Self::Command(row), batch.execution(batch.command_columns(), row)));
+        launches.chain(commands)
+    }
+
+    fn name(self, batch: &Batch) -> &str {
+        let name = match self {
+            Self::Launch(row) => referred(&batch.kernels, batch.shape(row).kernel).map(|kernel| kernel.name.as_str()),
+            Self::Command(row) => batch.text(batch.action(row).kind),
+        };
+        name.filter(|name| !name.is_empty()).unwrap_or("unknown")
+    }
+}
+
+pub struct SpanMaker {
+    options: SpanOptions,
+    thinning: Thinning,
+    pub traces: Traces,
+    /// Open rows whose span was sent because they stayed open too long.
+    sent_early: HashSet<([u8; 16], u64)>,
+    /// How many rows the limits left out, since this was last taken.
+    pub withheld: u64,
+}
+
+/// What the spans of one batch share.
+pub struct Making<'a> {
+    pub batch: &'a Batch,
+    pub resource: &'a Resource,
+    pub parents: Parents,
+    pub now: Instant,
+    pub spans: Vec<Span>,
+}
+
+impl SpanMaker {
+    pub fn new(options: SpanOptions) -> Self {
+        let thinning = Thinning::new(options.per_second);
+        Self { options, thinning, traces: Traces::default(), sent_early: HashSet::default(), withheld: 0 }
+    }
+
+    /// Makes the span of a row, if it is due and the limits allow. An open row is due if it was
+    /// queued before `overdue_ns`.
+    pub fn add_work(&mut self, making: &mut Making<'_>, row: WorkRow, work: &Execution, overdue_ns: u64) {
+        let (batch, (start_ns, end_ns)) = (making.batch, interval(work));
+        let (process, queued_ns) = (batch.process_id(), work.times.queued.unwrap_or(start_ns));
+        let is_due = match work.outcome.open {
+            true => queued_ns < overdue_ns && self.sent_early.insert((process, work.id)),
+            false => self.sent_early.is_empty() || !self.sent_early.remove(&(process, work.id)),
+        };
+        let Some(parent) = making.parents.of(batch, &work.origin, queued_ns).filter(|_| is_due && queued_ns != 0)
+        else {
+            return;
+        };
+        let (trace, has_failed) =
+            (self.traces.get(parent.trace_id, making.now), work.outcome.status() != Status::Complete);
+        // Past the cap, failures get as many places again.
+        if self.options.per_trace != 0
+            && trace.spans >= self.options.per_trace.saturating_mul(1 + u64::from(has_failed))
+        {
+            self.withheld += 1;
+            return trace.sum_up(process, making.resource, parent, work, matches!(row, WorkRow::Launch(_)));
+        }
+        let (id, name) = (span_id(&process, work.id), row.name(batch));
+        let Some(kept) = self.thinning.judge(&Candidate {
+            second: queued_ns / SECOND_NS,
+            name_hash: foldhash::fast::FixedState::default().hash_one(cut(name, 1024)),
+            key_hash: u64::from_be_bytes(id),
+            duration_ns: work.times.duration_ns(),
+            has_failed,
+        }) else {
+            self.withheld += 1;
+            return;
+        };
+        making.spans.extend(parent.root().filter(|_| trace.spans == 0));
+        trace.spans += 1;
+
+        let mut attributes = Attributes::default();
+        match row {
+            WorkRow::Launch(row) => attributes.launch(batch, row, work.id, self.options.values),
+            WorkRow::Command(row) => attributes.command(batch, row, work.id),
+        }
+        attributes.execution(work);
+        let error = batch.text(work.outcome.error);
+        attributes.text("error.type", error);
+        let message = cut(error.unwrap_or(work.outcome.status().name()), 1024);
+        making.spans.push(Span {
+            attributes: attributes.0,
+            status: has_failed.then(|| otlp::Status { message: message.into(), code: StatusCode::Error as i32 }),
+            trace_state: trace_state(parent, kept),
+            ..parent.child(id, name, start_ns, end_ns)
+        });
+    }
+}
+
+/// Ours goes first, as the W3C's rules ask of a changed entry.
+fn trace_state(parent: &Parent, kept: Kept) -> String {
+    let is_foreign = |entry: &&str| !entry.is_empty() && !entry.starts_with("launchtrace=");
+    let inherited = parent.trace_state.split(',').map(str::trim).filter(is_foreign).map(String::from);
+    kept.trace_state().into_iter().chain(inherited).take(32).collect::<Vec<_>>().join(",")
+}

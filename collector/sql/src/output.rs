@@ -1,0 +1,67 @@
+//! Writes a query's rows.
+
+use std::io::Write;
+
+use anyhow::Result;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::arrow::{csv, json};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::TryStreamExt;
+use launchtrace_analysis::text::{Align, align_columns, printable};
+
+/// A table is aligned, and so held in memory. The other formats have no limit.
+const MAX_TABLE_ROWS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+pub async fn write(mut rows: SendableRecordBatchStream, format: Format, mut out: impl Write) -> Result<()> {
+    match format {
+        Format::Table => write_table(rows, &mut out).await?,
+        Format::Json => {
+            let mut names = std::collections::HashSet::new();
+            if let Some(twice) = rows.schema().fields().iter().find(|field| !names.insert(field.name().clone())) {
+                anyhow::bail!("two columns are named {:?}, and JSON would hide one: rename it with AS", twice.name());
+            }
+            let builder = json::WriterBuilder::new().with_explicit_nulls(true);
+            let mut writer = builder.build::<_, json::writer::JsonArray>(&mut out);
+            while let Some(batch) = rows.try_next().await? {
+                writer.write(&batch)?;
+            }
+            writer.finish()?;
+            writeln!(out)?;
+        }
+        Format::Csv => {
+            let mut writer = csv::Writer::new(&mut out);
+            writer.write(&RecordBatch::new_empty(rows.schema()))?;
+            while let Some(batch) = rows.try_next().await? {
+                writer.write(&batch)?;
+            }
+        }
+    }
+    Ok(out.flush()?)
+}
+
+async fn write_table(mut rows: SendableRecordBatchStream, out: &mut impl Write) -> Result<()> {
+    let (schema, options) = (rows.schema(), FormatOptions::new().with_null("NULL"));
+    let mut lines = vec![schema.fields().iter().map(|field| printable(field.name())).collect()];
+    while let Some(batch) = rows.try_next().await? {
+        anyhow::ensure!(
+            lines.len() - 1 + batch.num_rows() <= MAX_TABLE_ROWS,
+            "a table shows at most {MAX_TABLE_ROWS} rows: add a LIMIT, or use --format csv or json"
+        );
+        let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            lines.push(columns.iter().map(|column| printable(&column.value(row).to_string())).collect());
+        }
+    }
+    let align = |is_number| if is_number { Align::Right } else { Align::Left };
+    let aligns: Vec<_> = schema.fields().iter().map(|field| align(field.data_type().is_numeric())).collect();
+    Ok(align_columns(&lines, &aligns).try_for_each(|line| writeln!(out, "{line}"))?)
+}

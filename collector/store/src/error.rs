@@ -1,0 +1,29 @@
+use std::path::{Path, PathBuf};
+
+pub type Result<T> = std::result::Result<T, Error>;
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{path}: {cause}")]
+    File { path: PathBuf, cause: Cause },
+    #[error("there is no store in {0}: trace a program first, or name the store with --data")]
+    NoStore(PathBuf),
+    #[error("{path} is in the format {found:?}, which this launchtrace cannot read; upgrade it")]
+    Format { path: PathBuf, found: String },
+    #[error("the store has no run {0:?}; `SELECT * FROM runs` lists those it has")]
+    NoSuchRun(String),
+    #[error(transparent)]
+    Arrow(#[from] arrow_schema::ArrowError),
+}
+
+/// Adds the file's name to an error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<Cause>> At<T> for std::result::Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::File { path: path.to_owned(), cause: cause.into() })
+    }
+}

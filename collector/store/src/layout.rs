@@ -1,0 +1,172 @@
+//! Where files lie in a store, and how they appear and vanish atomically.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use launchtrace_proto::v1::Batch;
+use prost::Message;
+
+use crate::error::{At, Error, Result};
+
+const FORMAT: &str = "launchtrace store 1\n";
+
+/// What a writer's folder holds. Replacing it is what makes a segment appear.
+#[derive(Clone, Message)]
+pub struct Manifest {
+    #[prost(uint64, repeated, tag = "1")]
+    pub segments: Vec<u64>,
+    /// This log and those after it are in no segment yet.
+    #[prost(uint64, tag = "2")]
+    pub next_log: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub open: Vec<Batch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Root(PathBuf);
+
+impl Root {
+    pub fn create(path: &Path) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path.join("writers")).at(path)?;
+        let root = Self(path.to_owned());
+        if !root.0.join("FORMAT").exists() {
+            // Two writers may be the first at once.
+            let lock = open_lock(&root.readers_lock())?;
+            lock.lock().at(path)?;
+            replace(&root.0.join("FORMAT"), FORMAT.as_bytes())?;
+        }
+        Self::open(path)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        match fs::read_to_string(path.join("FORMAT")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::NoStore(path.to_owned())),
+            Ok(found) if found != FORMAT => {
+                Err(Error::Format { path: path.to_owned(), found: found.trim().to_owned() })
+            }
+            read => read.map(|_| Self(path.to_owned())).at(path),
+        }
+    }
+
+    fn readers_lock(&self) -> PathBuf {
+        self.0.join("readers.lock")
+    }
+
+    /// No file is deleted while the result lives.
+    pub fn hold_files(&self) -> Result<File> {
+        let path = self.readers_lock();
+        File::open(&path).and_then(|file| file.lock_shared().map(|()| file)).at(&path)
+    }
+
+    pub fn writer(&self, number: u64) -> WriterDir {
+        WriterDir(self.0.join("writers").join(number.to_string()))
+    }
+
+    pub fn writers(&self) -> Result<Vec<WriterDir>> {
+        Ok(numbered(&self.0.join("writers"), "")?.into_iter().map(|number| self.writer(number)).collect())
+    }
+
+    /// Deletes the logs that are in a segment and wholly forwarded, unless a reader is at work.
+    pub fn delete_spent_logs(&self, dir: &WriterDir) -> Result<()> {
+        let Some(_no_readers) = try_lock(&self.readers_lock())? else { return Ok(()) };
+        let (next_log, names) = (dir.manifest()?.next_log, names(&dir.0)?);
+        for number in dir.logs()?.into_iter().filter(|number| *number < next_log) {
+            if !names.iter().any(|name| name.starts_with(&format!("{number}.")) && name.ends_with(".cursor")) {
+                fs::remove_file(dir.log(number)).at(&dir.log(number))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WriterDir(PathBuf);
+
+impl WriterDir {
+    /// Makes the folder if need be. `None` if a live writer has it.
+    pub fn try_lock(&self) -> Result<Option<File>> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).at(&self.0)?;
+        sync_parent(&self.0)?;
+        try_lock(&self.0.join("lock"))
+    }
+
+    pub fn log(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{number}.log"))
+    }
+
+    pub fn logs(&self) -> Result<Vec<u64>> {
+        numbered(&self.0, ".log")
+    }
+
+    pub fn cursor(&self, log: u64, destination: &str) -> PathBuf {
+        self.0.join(format!("{log}.{destination}.cursor"))
+    }
+
+    /// The logs that are not yet wholly forwarded to `destination`.
+    pub fn cursors(&self, destination: &str) -> Result<Vec<u64>> {
+        numbered(&self.0, &format!(".{destination}.cursor"))
+    }
+
+    pub fn segment(&self, number: u64) -> PathBuf {
+        self.0.join(format!("{number}.segment"))
+    }
+
+    pub fn manifest(&self) -> Result<Manifest> {
+        let path = self.0.join("manifest");
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Manifest::default()),
+            bytes => Manifest::decode(bytes.at(&path)?.as_slice()).at(&path),
+        }
+    }
+
+    pub fn set_manifest(&self, manifest: &Manifest) -> Result<()> {
+        replace(&self.0.join("manifest"), &manifest.encode_to_vec())
+    }
+}
+
+fn names(dir: &Path) -> Result<Vec<String>> {
+    let name = |entry: std::io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+    fs::read_dir(dir).and_then(|entries| entries.map(name).collect()).at(dir)
+}
+
+/// The numbers of the files named `<number><suffix>`, in order.
+fn numbered(dir: &Path, suffix: &str) -> Result<Vec<u64>> {
+    let mut numbers: Vec<u64> = names(dir)?.iter().filter_map(|name| name.strip_suffix(suffix)?.parse().ok()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+fn open_lock(path: &Path) -> Result<File> {
+    File::options().create(true).append(true).open(path).at(path)
+}
+
+fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = open_lock(path)?;
+    Ok(was_free(file.try_lock()).at(path)?.then_some(file))
+}
+
+pub fn was_free(locked: std::result::Result<(), TryLockError>) -> std::io::Result<bool> {
+    match locked {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    File::create(path).and_then(|mut file| file.write_all(bytes).and_then(|()| file.sync_data())).at(path)
+}
+
+/// Makes a file's name durable.
+pub fn sync_parent(path: &Path) -> Result<()> {
+    File::open(path.parent().unwrap_or(path)).and_then(|dir| dir.sync_all()).at(path)
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let draft = path.with_extension("new");
+    write_durably(&draft, bytes)?;
+    fs::rename(&draft, path).at(path)?;
+    sync_parent(path)
+}

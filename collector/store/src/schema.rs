@@ -1,0 +1,172 @@
+//! The public tables, and the Parquet files that they are read from.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+
+/// Columns are written as words: `name` is an integer, `name$` text, `name?` a boolean, and
+/// `name>` the number of a row in the file of that name.
+fn parse(columns: &str) -> SchemaRef {
+    let field = |word: &str| {
+        let data_type = match word.chars().last() {
+            Some('$') => DataType::Utf8View,
+            Some('?') => DataType::Boolean,
+            Some('>') => DataType::UInt32,
+            _ => DataType::Int64,
+        };
+        Field::new(word.trim_end_matches(['$', '?', '>']), data_type, true)
+    };
+    Arc::new(Schema::new(columns.split_whitespace().map(field).collect::<Vec<_>>()))
+}
+
+const GEOMETRY: &str = "global_x global_y global_z local_x local_y local_z offset_x offset_y offset_z";
+const TIMES: &str = "queued_ns submitted_ns started_ns ended_ns completed_ns duration_ns";
+const OUTCOME: &str = "timing$ status$ error$";
+const ORIGIN: &str = "device_id queue_id context_id thread_id range_id trace_id$ parent_span_id$";
+const PARAMETER: &str = "position member name$ type$ group binding kind$";
+const ARGUMENT: &str = "size value$ address allocation_id allocation_offset dynamic_offset";
+const ACTION: &str = "api$ kind$ name$ bytes blocking? \
+    source_allocation_id source_offset destination_allocation_id destination_offset";
+
+/// Times as they are stored. `anchor_ns` is the first one known, and the next three count from it.
+/// `to_ended_ns` is null where `duration_ns` gives it. `to_completed_ns` counts from the end, if known.
+pub(crate) const STORED_TIMES: &str =
+    "anchor_ns to_queued_ns to_submitted_ns to_started_ns duration_ns to_ended_ns to_completed_ns";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Launches,
+    Arguments,
+    Commands,
+    Allocations,
+    Ranges,
+    Dependencies,
+    Gaps,
+    Queues,
+    Devices,
+    Processes,
+    Runs,
+}
+
+impl Table {
+    pub const ALL: [Self; 11] = {
+        use Table::*;
+        [Launches, Arguments, Commands, Allocations, Ranges, Dependencies, Gaps, Queues, Devices, Processes, Runs]
+    };
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn schema(self) -> SchemaRef {
+        parse(&match self {
+            Self::Launches => format!(
+                "process_id$ launch_id api$ backend$ kernel$ dimensions argument_count {GEOMETRY} {TIMES} {OUTCOME} \
+                 replay_id node_id {ORIGIN} kernel_label$ label$"
+            ),
+            Self::Arguments => format!("process_id$ launch_id {PARAMETER} {ARGUMENT}"),
+            Self::Commands => format!("process_id$ command_id {ACTION} {TIMES} {OUTCOME} {ORIGIN}"),
+            Self::Allocations => {
+                "process_id$ allocation_id size kind$ label$ allocated_ns freed_ns address device_id".into()
+            }
+            Self::Ranges => {
+                "process_id$ range_id name$ parent_range_id started_ns ended_ns thread_id trace_id$ parent_span_id$"
+                    .into()
+            }
+            Self::Dependencies => "process_id$ id waits_for_id".into(),
+            Self::Gaps => "process_id$ started_ns ended_ns reason$ what$ count".into(),
+            Self::Queues => "process_id$ queue_id api$ device_id context_id in_order? label$".into(),
+            Self::Devices => {
+                "process_id$ device_id api$ name$ vendor$ driver$ uuid$ pci_address$ compute_units memory_bytes".into()
+            }
+            Self::Processes => "process_id$ run_id$ parent_process_id$ pid rank command$ host$ service$ attributes$ \
+                started_ns ended? ended_ns exit_code exit_signal"
+                .into(),
+            Self::Runs => "run_id$ name$ started_ns".into(),
+        })
+    }
+
+    /// The file that has a row for each of this table's, or for each group of them.
+    pub(crate) fn file(self) -> Option<File> {
+        match self {
+            Self::Launches | Self::Arguments => Some(File::Launches),
+            Self::Commands => Some(File::Commands),
+            Self::Allocations => Some(File::Allocations),
+            Self::Ranges => Some(File::Ranges),
+            Self::Dependencies => Some(File::Dependencies),
+            Self::Gaps => Some(File::Gaps),
+            Self::Queues | Self::Devices | Self::Processes | Self::Runs => None,
+        }
+    }
+}
+
+/// A segment's Parquet files. The first [`File::FACTS`] hold rows in the order of their batches.
+/// The others hold once what those rows repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum File {
+    Launches,
+    Commands,
+    Allocations,
+    Ranges,
+    Dependencies,
+    Gaps,
+    Shapes,
+    Kernels,
+    Actions,
+    Origins,
+    Outcomes,
+    /// The rows of each set follow each other, and `argument_set` numbers the sets from 1.
+    Arguments,
+    Parameters,
+}
+
+impl File {
+    pub const FACTS: usize = 6;
+    pub const ALL: [Self; 13] = [
+        Self::Launches,
+        Self::Commands,
+        Self::Allocations,
+        Self::Ranges,
+        Self::Dependencies,
+        Self::Gaps,
+        Self::Shapes,
+        Self::Kernels,
+        Self::Actions,
+        Self::Origins,
+        Self::Outcomes,
+        Self::Arguments,
+        Self::Parameters,
+    ];
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    pub fn schema(self) -> SchemaRef {
+        parse(&match self {
+            Self::Launches => format!("launch_id origins> outcomes> {STORED_TIMES} shapes> argument_set>"),
+            Self::Commands => format!("command_id origins> outcomes> {STORED_TIMES} actions>"),
+            Self::Allocations => return Table::Allocations.schema(),
+            Self::Ranges => return Table::Ranges.schema(),
+            Self::Dependencies => return Table::Dependencies.schema(),
+            Self::Gaps => return Table::Gaps.schema(),
+            Self::Shapes => format!("kernels> dimensions argument_count {GEOMETRY} node_id label$"),
+            Self::Kernels => "kernel$ api$ backend$ kernel_label$".into(),
+            Self::Actions => ACTION.into(),
+            Self::Origins => format!("process_id$ {ORIGIN} replay_id"),
+            Self::Outcomes => OUTCOME.into(),
+            Self::Arguments => format!("argument_set> parameters> {ARGUMENT}"),
+            Self::Parameters => PARAMETER.into(),
+        })
+    }
+
+    /// The files to go through, from this one, to reach the one that has `column`.
+    pub fn route_to(self, column: &str) -> Option<Vec<File>> {
+        let schema = self.schema();
+        if schema.index_of(column).is_ok() {
+            return Some(Vec::new());
+        }
+        let mut referred = Self::ALL.into_iter().filter(|file| schema.index_of(&file.name()).is_ok());
+        referred.find_map(|file| Some([vec![file], file.route_to(column)?].concat()))
+    }
+}

@@ -1,0 +1,296 @@
+//! Merges batches into one segment, storing once what their rows repeat.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+use launchtrace_proto::v1::*;
+use launchtrace_proto::{Times, cell, referred};
+
+use super::{BatchEntry, Built, Index, ProcessEntry, encode};
+use crate::error::{At, Result};
+use crate::rows::{Cell, Rows, cells};
+use crate::schema::File;
+
+/// Which revisions a segment takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keep {
+    Final,
+    Open,
+}
+
+/// Numbers the distinct values of a kind from 0, as their rows are numbered.
+struct Distinct<K>(HashMap<K, u32>);
+
+impl<K> Default for Distinct<K> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<K: Hash + Eq> Distinct<K> {
+    fn number<Q>(&mut self, key: &Q, add_row: impl FnOnce()) -> u32
+    where
+        K: std::borrow::Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.0.get(key).copied().unwrap_or_else(|| {
+            add_row();
+            self.0.insert(key.to_owned(), self.0.len() as u32);
+            self.0.len() as u32 - 1
+        })
+    }
+}
+
+/// Numbers each entry of a batch's list, after a default one for reference 0.
+fn renumber<T: Default>(list: &[T], number: impl FnMut(&T) -> u32) -> Vec<u32> {
+    std::iter::once(&T::default()).chain(list).map(number).collect()
+}
+
+pub struct SegmentBuilder {
+    keeps_open: bool,
+    files: Vec<Rows>,
+    processes: IndexMap<[u8; 16], ProcessEntry, RandomState>,
+    batches: Vec<BatchEntry>,
+    texts: Distinct<String>,
+    kernels: Distinct<Kernel>,
+    shapes: Distinct<Shape>,
+    actions: Distinct<Action>,
+    contexts: Distinct<TraceContext>,
+    origins: Distinct<(u32, Origin)>,
+    outcomes: Distinct<Outcome>,
+    parameters: Distinct<Parameter>,
+    argument_sets: Distinct<Vec<u8>>,
+}
+
+impl SegmentBuilder {
+    pub fn new(keep: Keep) -> Self {
+        let mut argument_sets = Distinct::default();
+        argument_sets.number(&[][..], || ());
+        Self {
+            keeps_open: keep == Keep::Open,
+            files: File::ALL.iter().map(|file| Rows::new(file.schema())).collect(),
+            processes: IndexMap::default(),
+            batches: Vec::new(),
+            texts: Distinct::default(),
+            kernels: Distinct::default(),
+            shapes: Distinct::default(),
+            actions: Distinct::default(),
+            contexts: Distinct::default(),
+            origins: Distinct::default(),
+            outcomes: Distinct::default(),
+            parameters: Distinct::default(),
+            argument_sets,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        let process = self.add_process(batch);
+        let process_id = hex::encode(batch.process_id());
+        let before: [usize; File::FACTS] = std::array::from_fn(|file| self.files[file].len());
+        let texts = renumber(&batch.texts, |text| self.texts.number(text.as_str(), || ()));
+        let origins = self.add_origins(batch, process, &process_id);
+        let outcomes = self.add_outcomes(batch, &texts);
+        let (shapes, argument_sets) = (self.add_shapes(batch, &texts), self.add_argument_sets(batch));
+        let actions = self.add_actions(batch, &texts);
+
+        let keeps_open = self.keeps_open;
+        let execution = |columns: &Executions, row: usize| {
+            (batch.outcome(columns, row).open == keeps_open).then(|| {
+                let [a, b, c, d, e, f, g] = stored_times(columns.times(row, batch.epoch_ns));
+                let (origin, outcome) = (cell(&columns.origin, row) as usize, cell(&columns.outcome, row) as usize);
+                let (origin, outcome) = (cell(&origins, origin), cell(&outcomes, outcome));
+                cells![columns.id[row], origin, outcome, a, b, c, d, e, f, g, 0u32, 0u32]
+            })
+        };
+        for row in 0..batch.launch_count() {
+            if let Some(mut cells) = execution(batch.launch_columns(), row) {
+                let (shape, set) = batch.launch_references(row);
+                [cells[10], cells[11]] = cells![cell(&shapes, shape as usize), cell(&argument_sets, set as usize)];
+                self.files[File::Launches as usize].push(&cells);
+            }
+        }
+        for row in 0..batch.command_count() {
+            if let Some(mut cells) = execution(batch.command_columns(), row) {
+                cells[10] = cell(&actions, batch.action_reference(row) as usize).into();
+                self.files[File::Commands as usize].push(&cells[..11]);
+            }
+        }
+        self.add_plain_rows(batch, &process_id);
+        let rows = (0..File::FACTS).map(|file| (self.files[file].len() - before[file]) as u32).collect();
+        self.batches.push(BatchEntry { process, sequence: batch.sequence, rows });
+    }
+
+    pub fn finish(self) -> Result<Built> {
+        let mut files = HashMap::default();
+        for (file, rows) in File::ALL.into_iter().zip(self.files) {
+            // Scans read the arguments without asking whether there are any.
+            if rows.len() > 0 || matches!(file, File::Arguments | File::Parameters) {
+                files.insert(file, encode(&rows.finish()?).at(file.name().as_ref())?);
+            }
+        }
+        Ok(Built { index: Index { processes: self.processes.into_values().collect(), batches: self.batches }, files })
+    }
+
+    fn add_process(&mut self, batch: &Batch) -> u32 {
+        let entry = self.processes.entry(batch.process_id());
+        let (number, entry) = (entry.index() as u32, entry.or_default());
+        if batch.sequence >= entry.sequence {
+            (entry.process, entry.sequence) = (batch.process.clone().unwrap_or_default(), batch.sequence);
+        }
+        entry.devices.extend_from_slice(&batch.devices);
+        entry.queues.extend_from_slice(&batch.queues);
+        number
+    }
+
+    fn add_origins(&mut self, batch: &Batch, process: u32, process_id: &str) -> Vec<u32> {
+        let contexts = renumber(&batch.contexts, |context| self.contexts.number(context, || ()));
+        renumber(&batch.origins, |origin| {
+            self.origins.number(&(process, Origin { trace: cell(&contexts, origin.trace as usize), ..*origin }), || {
+                let [trace_id, span_id] = &trace_ids(batch, origin);
+                let ids = [origin.device_id, origin.queue_id, origin.context_id, origin.thread_id, origin.range_id];
+                let [a, b, c, d, e] = ids.map(Cell::non_zero);
+                let replay = Cell::non_zero(origin.replay_id);
+                self.files[File::Origins as usize].push(&cells![process_id, a, b, c, d, e, trace_id, span_id, replay]);
+            })
+        })
+    }
+
+    fn add_outcomes(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
+        renumber(&batch.outcomes, |outcome| {
+            self.outcomes.number(&Outcome { error: cell(texts, outcome.error as usize), ..*outcome }, || {
+                let row = cells![outcome.timing().name(), outcome.status().name(), batch.text(outcome.error)];
+                self.files[File::Outcomes as usize].push(&row);
+            })
+        })
+    }
+
+    fn add_shapes(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
+        let kernels = renumber(&batch.kernels, |kernel| {
+            let row = cells![&kernel.name, &kernel.api, &kernel.backend, &kernel.label];
+            self.kernels.number(kernel, || self.files[File::Kernels as usize].push(&row))
+        });
+        renumber(&batch.shapes, |shape| {
+            let kernel = cell(&kernels, shape.kernel as usize);
+            self.shapes.number(&Shape { kernel, label: cell(texts, shape.label as usize), ..*shape }, || {
+                let size = |size: Option<Size>| size.map_or([Cell::Null; 3], |size| size.to_array().map(Cell::from));
+                let row = [
+                    &cells![kernel, Cell::non_zero(shape.dimensions.into()), shape.argument_count][..],
+                    &size(shape.global),
+                    &size(shape.local),
+                    &size(Some(shape.offset.unwrap_or_default())),
+                    &cells![Cell::non_zero(shape.node_id), batch.text(shape.label)],
+                ];
+                self.files[File::Shapes as usize].push(&row.concat());
+            })
+        })
+    }
+
+    fn add_actions(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
+        renumber(&batch.actions, |action| {
+            let [kind, api, name] = [action.kind, action.api, action.name].map(|text| cell(texts, text as usize));
+            self.actions.number(&Action { kind, api, name, ..*action }, || {
+                self.files[File::Actions as usize].push(&cells![
+                    batch.text(action.api),
+                    batch.text(action.kind),
+                    batch.text(action.name),
+                    action.bytes,
+                    action.blocking,
+                    Cell::non_zero(action.source_allocation_id),
+                    action.source_offset,
+                    Cell::non_zero(action.destination_allocation_id),
+                    action.destination_offset,
+                ]);
+            })
+        })
+    }
+
+    fn add_argument_sets(&mut self, batch: &Batch) -> Vec<u32> {
+        let parameters = renumber(&batch.parameters, |parameter| {
+            let Parameter { position, member, name, type_name, group, binding, .. } = parameter;
+            let row = cells![*position, *member, name, type_name, *group, *binding, parameter.kind().name()];
+            self.parameters.number(parameter, || self.files[File::Parameters as usize].push(&row))
+        });
+        let references = batch.arguments.as_ref().map_or(&[][..], |arguments| &arguments.parameter);
+        let (mut key, mut numbers, mut first_row) = (Vec::new(), vec![0], 0);
+        for (set, end) in (1..).zip(&batch.argument_set_ends) {
+            let arguments = || {
+                let numbered = references[first_row..].iter().map(|reference| cell(&parameters, *reference as usize));
+                numbered.zip(batch.argument_set(set))
+            };
+            key.clear();
+            for (parameter, argument) in arguments() {
+                let ((id, offset), value) =
+                    (argument.allocation.unwrap_or_default(), argument.value.unwrap_or_default());
+                let [size, dynamic] = [argument.size, argument.dynamic_offset].map(|known| known.map_or(0, |n| n + 1));
+                let numbers =
+                    [parameter.into(), size, argument.address.unwrap_or(0), id, offset, dynamic, value.len() as u64];
+                numbers.into_iter().for_each(|number| prost::encoding::encode_varint(number, &mut key));
+                key.extend_from_slice(value.as_bytes());
+            }
+            let fresh = self.argument_sets.0.len() as u32;
+            numbers.push(self.argument_sets.number(key.as_slice(), || {
+                for (parameter, argument) in arguments() {
+                    let (id, offset) = argument.allocation.unzip();
+                    let launchtrace_proto::Argument { size, value, address, dynamic_offset, .. } = argument;
+                    let row = cells![fresh, parameter, size, value, address, id, offset, dynamic_offset];
+                    self.files[File::Arguments as usize].push(&row);
+                }
+            }));
+            first_row = *end as usize;
+        }
+        numbers
+    }
+
+    fn add_plain_rows(&mut self, batch: &Batch, process_id: &str) {
+        let known = Cell::non_zero;
+        for row in batch.allocations.iter().filter(|row| row.open == self.keeps_open) {
+            let (kind, label) = (batch.text(row.kind), batch.text(row.label));
+            let [a, b, c, d] = [row.allocated_ns, row.freed_ns, row.address, row.device_id].map(known);
+            self.files[File::Allocations as usize].push(&cells![process_id, row.id, row.size, kind, label, a, b, c, d]);
+        }
+        for row in batch.ranges.iter().filter(|row| row.open == self.keeps_open) {
+            let origin = referred(&batch.origins, row.origin).copied().unwrap_or_default();
+            let (name, [trace_id, span_id]) = (batch.text(row.name), &trace_ids(batch, &origin));
+            let [a, b, c, d] = [origin.range_id, row.started_ns, row.ended_ns, origin.thread_id].map(known);
+            self.files[File::Ranges as usize].push(&cells![process_id, row.id, name, a, b, c, d, trace_id, span_id]);
+        }
+        for row in &batch.dependencies {
+            self.files[File::Dependencies as usize].push(&cells![process_id, known(row.id), known(row.waits_for_id)]);
+        }
+        for row in &batch.gaps {
+            let (started, ended) = (known(row.started_ns), known(row.ended_ns));
+            self.files[File::Gaps as usize].push(&cells![
+                process_id,
+                started,
+                ended,
+                &row.reason,
+                &row.what,
+                row.count
+            ]);
+        }
+    }
+}
+
+/// The trace's id and the parent span's, in hex; empty without a context.
+fn trace_ids(batch: &Batch, origin: &Origin) -> [String; 2] {
+    referred(&batch.contexts, origin.trace)
+        .map(|context| [hex::encode(&context.trace_id), hex::encode(&context.span_id)])
+        .unwrap_or_default()
+}
+
+/// The columns of [`STORED_TIMES`](crate::schema::STORED_TIMES).
+#[inline]
+fn stored_times(times: Times) -> [Option<u64>; 7] {
+    let anchor = times.to_array().into_iter().flatten().next();
+    let since = |time: Option<u64>, base: Option<u64>| Some(time? - base?);
+    let [queued, submitted, started, ended, _] = times.to_array().map(|time| since(time, anchor));
+    let duration = times.duration_ns();
+    let completed = since(times.completed, times.ended.or(anchor));
+    [anchor, queued, submitted, started, duration, ended.filter(|_| duration.is_none()), completed]
+}

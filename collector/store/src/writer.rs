@@ -1,0 +1,143 @@
+//! Appends batches to the log, and turns sealed logs into segments.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use launchtrace_proto::v1::Batch;
+
+use crate::cursor::Backlog;
+use crate::error::{At, Result};
+use crate::layout::{Root, WriterDir, sync_parent};
+use crate::log::{LogReader, LogWriter};
+use crate::open_rows::OpenRows;
+use crate::segment::{Keep, SegmentBuilder};
+
+/// A log this long is sealed. It bounds the memory of a flush, and the time that a query spends on the log.
+const LOG_BYTES: u64 = 16 << 20;
+const REMEMBERED_PROCESSES: usize = 100_000;
+
+pub struct Writer {
+    flusher: Flusher,
+    destination: Option<String>,
+    log: Option<LogWriter>,
+    /// Of the open log, or else of the next.
+    log_number: u64,
+    /// Spares the forwarder most resent batches. Readers count a batch once regardless.
+    last_sequence: HashMap<[u8; 16], u64>,
+}
+
+impl Writer {
+    /// Makes the store if need be, takes a folder in it, and flushes what dead writers left.
+    /// Logs are kept until they are forwarded to `destination`, a name of letters and digits.
+    pub fn open(store: &Path, destination: Option<String>) -> Result<Self> {
+        let root = Root::create(store)?;
+        let adopt = |dir: WriterDir| -> Result<Option<(Flusher, u64)>> {
+            let Some(lock) = dir.try_lock()? else { return Ok(None) };
+            let log_number = dir.logs()?.last().map_or(0, |last| last + 1).max(dir.manifest()?.next_log);
+            let flusher = Flusher { root: root.clone(), dir, _lock: Arc::new(lock) };
+            flusher.flush_before(log_number)?;
+            Ok(Some((flusher, log_number)))
+        };
+        let mut own = None;
+        for dir in root.writers()? {
+            match adopt(dir) {
+                Ok(adopted) => own = own.or(adopted),
+                Err(error) => tracing::warn!("cannot take over a dead writer's folder: {error}"),
+            }
+        }
+        let mut number = root.writers()?.len() as u64;
+        let (flusher, log_number) = loop {
+            match own {
+                Some(own) => break own,
+                None => (own, number) = (adopt(root.writer(number))?, number + 1),
+            }
+        };
+        Ok(Self { flusher, destination, log: None, log_number, last_sequence: HashMap::default() })
+    }
+
+    pub fn flusher(&self) -> Flusher {
+        self.flusher.clone()
+    }
+
+    pub fn backlog(&self) -> Option<Backlog> {
+        let Flusher { root, dir, .. } = self.flusher.clone();
+        self.destination.clone().map(|destination| Backlog { root, own: dir, destination })
+    }
+
+    /// Logs checked batches and syncs once. After an error none of them may be acknowledged.
+    pub fn commit<'a>(&mut self, batches: impl IntoIterator<Item = &'a Batch>) -> Result<()> {
+        let committed = self.try_commit(batches);
+        if committed.is_err() {
+            // Nothing can follow a torn frame.
+            self.seal();
+            self.last_sequence.clear();
+        }
+        committed
+    }
+
+    fn try_commit<'a>(&mut self, batches: impl IntoIterator<Item = &'a Batch>) -> Result<()> {
+        if self.last_sequence.len() > REMEMBERED_PROCESSES {
+            self.last_sequence.clear();
+        }
+        for batch in batches {
+            if self.last_sequence.insert(batch.process_id(), batch.sequence) != Some(batch.sequence) {
+                let log = self.log.take().map_or_else(|| self.create_log(), Ok)?;
+                self.log.insert(log).append(batch)?;
+            }
+        }
+        self.log.as_ref().map_or(Ok(()), LogWriter::sync)
+    }
+
+    fn create_log(&self) -> Result<LogWriter> {
+        let path = self.flusher.dir.log(self.log_number);
+        let log = LogWriter::create(path.clone())?;
+        if let Some(destination) = &self.destination {
+            let cursor = self.flusher.dir.cursor(self.log_number, destination);
+            File::create(&cursor).at(&cursor)?;
+        }
+        sync_parent(&path).map(|()| log)
+    }
+
+    pub fn is_log_full(&self) -> bool {
+        self.log.as_ref().is_some_and(|log| log.bytes >= LOG_BYTES)
+    }
+
+    /// Ends the open log, and gives the number for [`Flusher::flush_before`].
+    pub fn seal(&mut self) -> u64 {
+        self.log_number += u64::from(self.log.take().is_some());
+        self.log_number
+    }
+}
+
+/// The half of a writer that makes segments, on a thread of its own if need be.
+#[derive(Clone)]
+pub struct Flusher {
+    root: Root,
+    dir: WriterDir,
+    _lock: Arc<File>,
+}
+
+impl Flusher {
+    /// Turns each sealed log before `end` into a segment. After an error the logs stay as they are.
+    pub fn flush_before(&self, end: u64) -> Result<()> {
+        let mut manifest = self.dir.manifest()?;
+        for number in manifest.next_log..end {
+            let (mut segment, mut open) = (SegmentBuilder::new(Keep::Final), OpenRows::default());
+            manifest.open.iter().for_each(|batch| open.absorb(batch));
+            let mut log = LogReader::open(&self.dir.log(number), 0)?;
+            while let Some(batch) = log.next_batch()? {
+                open.absorb(&batch);
+                segment.add(&batch);
+            }
+            if !segment.is_empty() {
+                segment.finish()?.write_to(&self.dir.segment(number))?;
+                manifest.segments.push(number);
+            }
+            (manifest.next_log, manifest.open) = (number + 1, open.into_batches());
+            self.dir.set_manifest(&manifest)?;
+        }
+        self.root.delete_spent_logs(&self.dir)
+    }
+}

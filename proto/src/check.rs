@@ -1,0 +1,114 @@
+//! Refuses a batch that breaks the protocol, naming the field at fault.
+
+use crate::v1::*;
+
+const MAX_ID: u64 = (1 << 53) - 1;
+/// Keeps the sum of an epoch and a time within a signed 64-bit column.
+const MAX_TIME: u64 = (1 << 62) - 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidBatch(String);
+
+type Checked = Result<(), InvalidBatch>;
+
+fn require(holds: bool, problem: impl FnOnce() -> String) -> Checked {
+    if holds { Ok(()) } else { Err(InvalidBatch(problem())) }
+}
+
+fn at_most(field: &str, values: impl IntoIterator<Item = impl Into<u64>>, limit: u64) -> Checked {
+    let largest = values.into_iter().map(Into::into).max().unwrap_or(0);
+    require(largest <= limit, || format!("{field} holds {largest}, and may hold at most {limit}"))
+}
+
+fn refers<T>(field: &str, references: impl IntoIterator<Item = u32>, list: &[T]) -> Checked {
+    let (largest, length) = (references.into_iter().max().unwrap_or(0) as usize, list.len());
+    require(largest <= length, || format!("{field} refers to entry {largest} of a list of {length}"))
+}
+
+fn column<T>(field: &str, column: &[T], rows: usize) -> Checked {
+    let length = column.len();
+    require(length == 0 || length == rows, || format!("{field} has {length} entries for {rows} rows"))
+}
+
+fn references<T>(field: &str, entries: &[u32], rows: usize, list: &[T]) -> Checked {
+    column(field, entries, rows).and(refers(field, entries.iter().copied(), list))
+}
+
+fn sized(field: &str, bytes: &[u8], allowed: &[usize]) -> Checked {
+    let length = bytes.len();
+    require(allowed.contains(&length), || format!("{field} has {length} bytes, and needs {}", allowed[0]))
+}
+
+fn ids(field: &str, ids: impl Iterator<Item = u64> + Clone) -> Checked {
+    require(ids.clone().all(|id| id != 0), || format!("{field} holds 0")).and(at_most(field, ids, MAX_ID))
+}
+
+impl Batch {
+    pub fn check(&self) -> Result<(), InvalidBatch> {
+        let process = self.process.as_ref().ok_or_else(|| InvalidBatch("process is missing".into()))?;
+        sized("process.id", &process.id, &[16])?;
+        sized("process.run_id", &process.run_id, &[16, 0])?;
+        sized("process.parent_id", &process.parent_id, &[16, 0])?;
+        ids("sequence", std::iter::once(self.sequence))?;
+        at_most("epoch_ns", [self.epoch_ns], MAX_TIME)?;
+        self.check_executions("launches", self.launch_columns())?;
+        self.check_executions("commands", self.command_columns())?;
+        if let Some(launches) = &self.launches {
+            references("launches.shape", &launches.shape, self.launch_count(), &self.shapes)?;
+            references("launches.argument_set", &launches.argument_set, self.launch_count(), &self.argument_set_ends)?;
+        }
+        if let Some(commands) = &self.commands {
+            references("commands.action", &commands.action, self.command_count(), &self.actions)?;
+        }
+        ids("allocations.id", self.allocations.iter().map(|allocation| allocation.id))?;
+        ids("ranges.id", self.ranges.iter().map(|range| range.id))?;
+        self.check_lists()?;
+        self.check_arguments()
+    }
+
+    fn check_executions(&self, table: &str, columns: &Executions) -> Checked {
+        let (rows, field) = (columns.id.len(), |name| format!("{table}.executions.{name}"));
+        ids(&field("id"), columns.id.iter().copied())?;
+        references(&field("origin"), &columns.origin, rows, &self.origins)?;
+        references(&field("outcome"), &columns.outcome, rows, &self.outcomes)?;
+        let names = ["queued_ns", "submitted_ns", "started_ns", "ended_ns", "completed_ns"];
+        names.map(field).iter().zip(columns.time_columns()).try_for_each(|(field, times)| {
+            column(field, times, rows).and(at_most(field, times.iter().copied(), MAX_TIME))
+        })
+    }
+
+    fn check_lists(&self) -> Checked {
+        refers("shapes.kernel", self.shapes.iter().map(|shape| shape.kernel), &self.kernels)?;
+        refers("shapes.label", self.shapes.iter().map(|shape| shape.label), &self.texts)?;
+        refers("actions", self.actions.iter().flat_map(|action| [action.kind, action.api, action.name]), &self.texts)?;
+        refers("origins.trace", self.origins.iter().map(|origin| origin.trace), &self.contexts)?;
+        refers("outcomes.error", self.outcomes.iter().map(|outcome| outcome.error), &self.texts)?;
+        refers("allocations", self.allocations.iter().flat_map(|row| [row.kind, row.label]), &self.texts)?;
+        refers("ranges.name", self.ranges.iter().map(|range| range.name), &self.texts)?;
+        refers("ranges.origin", self.ranges.iter().map(|range| range.origin), &self.origins)?;
+        self.contexts.iter().try_for_each(|context| {
+            sized("contexts.trace_id", &context.trace_id, &[16]).and(sized("contexts.span_id", &context.span_id, &[8]))
+        })
+    }
+
+    fn check_arguments(&self) -> Checked {
+        require(self.argument_set_ends.is_sorted(), || "argument_set_ends must not decrease".into())?;
+        let (rows, none) = (self.argument_set_ends.last().map_or(0, |end| *end as usize), Arguments::default());
+        let arguments = self.arguments.as_ref().unwrap_or(&none);
+        require(arguments.parameter.len() == rows && !arguments.parameter.contains(&0), || {
+            format!("arguments.parameter needs a reference for each of {rows} arguments")
+        })?;
+        references("arguments.parameter", &arguments.parameter, rows, &self.parameters)?;
+        column("arguments.size_plus_one", &arguments.size_plus_one, rows)?;
+        column("arguments.address", &arguments.address, rows)?;
+        column("arguments.allocation_id", &arguments.allocation_id, rows)?;
+        column("arguments.allocation_offset", &arguments.allocation_offset, rows)?;
+        column("arguments.dynamic_offset_plus_one", &arguments.dynamic_offset_plus_one, rows)?;
+        column("arguments.value_end", &arguments.value_end, rows)?;
+        let ends = &arguments.value_end;
+        require(ends.is_sorted() && ends.iter().all(|end| arguments.values.is_char_boundary(*end as usize)), || {
+            "arguments.value_end must not decrease, nor point past the values or into a character".into()
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! A batch being built. Repeats are told by their bytes in the spool, and stored once.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use launchtrace_proto::v1::{self, ArgumentKind, Batch, Executions};
+use launchtrace_recorder::record::{Arguments, LaunchBody, ShapeBytes, Work};
+use launchtrace_recorder::{Command, KernelId, Place, QueueId, RangeId, Scope};
+
+use super::addresses::Addresses;
+use super::arguments;
+use super::names::Names;
+
+/// What is needed to make sense of an event.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub names: &'a Names,
+    pub addresses: &'a Addresses,
+    pub inherited: Option<&'a v1::TraceContext>,
+    pub keeps_values: bool,
+}
+
+/// Its times are on the process's monotonic clock.
+#[derive(Default)]
+pub struct Draft<'spool> {
+    pub batch: Batch,
+    texts: HashMap<String, u32>,
+    kernels: HashMap<KernelId, u32>,
+    shapes: HashMap<ShapeBytes<'spool>, u32>,
+    actions: HashMap<v1::Action, u32>,
+    contexts: HashMap<launchtrace_recorder::TraceContext, u32>,
+    origins: HashMap<(QueueId, u32, Scope), u32>,
+    outcomes: HashMap<v1::Outcome, u32>,
+    parameters: HashMap<(KernelId, u32, Option<u32>, ArgumentKind), u32>,
+    argument_sets: HashMap<(KernelId, u64, Arguments<'spool>), u32>,
+}
+
+/// Adds an entry to a list, and gives its reference.
+pub fn push<T>(list: &mut Vec<T>, entry: T) -> u32 {
+    list.push(entry);
+    list.len() as u32
+}
+
+fn intern<T: Copy + Hash + Eq>(known: &mut HashMap<T, u32>, list: &mut Vec<T>, entry: T) -> u32 {
+    *known.entry(entry).or_insert_with(|| push(list, entry))
+}
+
+impl<'spool> Draft<'spool> {
+    /// Goes on from the rows that still wait for their ending.
+    pub fn new(waiting: Batch) -> Self {
+        Self { batch: waiting, ..Self::default() }
+    }
+
+    pub fn text(&mut self, text: &str) -> u32 {
+        match self.texts.get(text) {
+            _ if text.is_empty() => 0,
+            Some(reference) => *reference,
+            None => *self.texts.entry(text.to_owned()).or_insert(push(&mut self.batch.texts, text.to_owned())),
+        }
+    }
+
+    pub fn outcome(&mut self, outcome: v1::Outcome) -> u32 {
+        intern(&mut self.outcomes, &mut self.batch.outcomes, outcome)
+    }
+
+    pub fn origin(&mut self, known: Known<'_>, queue: QueueId, thread_id: u32, scope: Scope) -> u32 {
+        *self.origins.entry((queue, thread_id, scope)).or_insert_with(|| {
+            let is_set = scope.context.trace_id != [0; 16];
+            let trace = *self.contexts.entry(scope.context).or_insert_with(|| {
+                let launchtrace_recorder::TraceContext { trace_id, span_id, flags } = scope.context;
+                let set = v1::TraceContext {
+                    trace_id: trace_id.into(),
+                    span_id: span_id.into(),
+                    flags,
+                    ..Default::default()
+                };
+                let context = if is_set { Some(set) } else { known.inherited.cloned() };
+                context.map_or(0, |context| push(&mut self.batch.contexts, context))
+            });
+            let (device, context) = known.names.device_and_context(queue);
+            let origin = v1::Origin {
+                device_id: device.into(),
+                queue_id: queue.0.into(),
+                context_id: context.into(),
+                thread_id: thread_id.into(),
+                range_id: scope.range.0,
+                trace,
+                range_is_parent: scope.range != RangeId::NONE && (scope.range_is_parent != 0 || !is_set),
+                replay_id: 0,
+            };
+            push(&mut self.batch.origins, origin)
+        })
+    }
+
+    pub fn launch_columns(&mut self) -> &mut Executions {
+        self.batch.launches.get_or_insert_default().executions.get_or_insert_default()
+    }
+
+    pub fn command_columns(&mut self) -> &mut Executions {
+        self.batch.commands.get_or_insert_default().executions.get_or_insert_default()
+    }
+
+    pub fn add_launch(&mut self, known: Known<'_>, work: &Work<'_>, body: LaunchBody<'spool>) {
+        self.add_execution(known, work, Self::launch_columns);
+        let shape = self.shape(known, body.shape);
+        let set = self.argument_set(known, body.shape.kernel(), work.definitions, body.arguments);
+        let launches = self.batch.launches.get_or_insert_default();
+        launches.shape.push(shape);
+        launches.argument_set.push(set);
+    }
+
+    pub fn add_command(&mut self, known: Known<'_>, work: &Work<'_>, command: &Command<'_>) {
+        self.add_execution(known, work, Self::command_columns);
+        let [source, destination] = [command.source, command.destination].map(|place| match place {
+            Place::None => (0, None),
+            Place::Allocation { allocation, offset } => (allocation.0, offset),
+            Place::Pointer(address) => {
+                known.addresses.find(address, work.definitions).map_or((0, None), |(id, offset)| (id, Some(offset)))
+            }
+        });
+        let action = v1::Action {
+            kind: self.text(command.kind.name()),
+            api: self.text(command.api.name()),
+            name: self.text(known.names.text(command.name)),
+            bytes: command.bytes,
+            blocking: command.blocking,
+            source_allocation_id: source.0,
+            source_offset: source.1,
+            destination_allocation_id: destination.0,
+            destination_offset: destination.1,
+        };
+        let action = intern(&mut self.actions, &mut self.batch.actions, action);
+        self.batch.commands.get_or_insert_default().action.push(action);
+    }
+
+    fn add_execution(&mut self, known: Known<'_>, work: &Work<'_>, columns: fn(&mut Self) -> &mut Executions) {
+        let origin = self.origin(known, work.queue, work.thread_id, work.scope);
+        let outcome = self.outcome(v1::Outcome { open: true, ..v1::Outcome::default() });
+        let columns = columns(self);
+        columns.id.push(work.id.0);
+        columns.origin.push(origin);
+        columns.outcome.push(outcome);
+        for (column, time) in columns.time_columns_mut().into_iter().zip([work.queued_ns, 0, 0, 0, 0]) {
+            column.push(time);
+        }
+        let dependencies = work.waits_for().map(|other| v1::Dependency { id: work.id.0, waits_for_id: other.0 });
+        self.batch.dependencies.extend(dependencies);
+        if work.waits_cut {
+            self.add_gap("wait_list_too_long", "dependencies", work.queued_ns..work.queued_ns, None);
+        }
+    }
+
+    pub fn add_gap(&mut self, reason: &str, what: &str, during: std::ops::Range<u64>, count: Option<u64>) {
+        let (reason, what) = (reason.to_owned(), what.to_owned());
+        self.batch.gaps.push(v1::Gap { reason, what, started_ns: during.start, ended_ns: during.end, count });
+    }
+
+    fn shape(&mut self, known: Known<'_>, bytes: ShapeBytes<'spool>) -> u32 {
+        if let Some(reference) = self.shapes.get(&bytes) {
+            return *reference;
+        }
+        let recorded = bytes.decode();
+        let kernel = *self.kernels.entry(recorded.kernel).or_insert_with(|| {
+            known.names.kernel(recorded.kernel).map_or(0, |kernel| push(&mut self.batch.kernels, kernel.to_message()))
+        });
+        let shape = v1::Shape {
+            kernel,
+            dimensions: recorded.geometry.dimensions.into(),
+            global: recorded.geometry.global.map(Into::into),
+            local: recorded.geometry.local.map(|local| local.map(u64::from).into()),
+            offset: Some(recorded.geometry.offset).filter(|offset| *offset != [0; 3]).map(Into::into),
+            argument_count: Some(recorded.argument_count),
+            label: self.text(known.names.text(recorded.label)),
+            node_id: 0,
+        };
+        *self.shapes.entry(bytes).or_insert(push(&mut self.batch.shapes, shape))
+    }
+
+    fn argument_set(&mut self, known: Known<'_>, kernel: KernelId, position: u64, recorded: Arguments<'spool>) -> u32 {
+        *self.argument_sets.entry((kernel, position, recorded)).or_insert_with(|| {
+            let Batch { arguments: columns, parameters, argument_set_ends, .. } = &mut self.batch;
+            let columns = columns.get_or_insert_default();
+            let declared = known.names.kernel(kernel).map_or(&[][..], |kernel| &kernel.parameters);
+            arguments::interpret(known, declared, position, recorded, |role, argument| {
+                let reference =
+                    *self.parameters.entry((kernel, role.position, role.member, role.kind)).or_insert_with(|| {
+                        let named =
+                            declared.get(role.position as usize).map(|named| named.to_message()).unwrap_or_default();
+                        let (position, member, kind) = (role.position, role.member, role.kind as i32);
+                        push(parameters, v1::Parameter { position, member, kind, ..named })
+                    });
+                columns.push(reference, argument);
+            });
+            push(argument_set_ends, columns.parameter.len() as u32)
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! Applies news of a row, such as its ending, to the row.
+
+use foldhash::HashMap;
+use launchtrace_proto::v1::{self, Executions, Status, Timing};
+use launchtrace_proto::{Row, Times, referred};
+use launchtrace_recorder::record::Event;
+use launchtrace_recorder::{Clock, TextId, TimingSource};
+use serde::{Deserialize, Serialize};
+
+use super::clocks::{Bounds, Clocks, to_host};
+use super::draft::{Draft, push};
+use super::names::Names;
+
+/// News can be read a pass before its row, when another thread wrote it, so it must be kept.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Update {
+    End { work: u64, seen_ns: u64, source: u8, on_device: bool, times: [u64; 5], error: Option<u32> },
+    Resize { work: u64, global: [u64; 3] },
+    CloseRange { range: u64, now_ns: u64 },
+}
+
+impl Update {
+    pub fn from_event(event: &Event<'_>) -> Option<Self> {
+        Some(match *event {
+            Event::End { work, seen_ns, ending } => {
+                let launchtrace_recorder::Times { queued, submitted, started, ended, completed } = ending.times;
+                Self::End {
+                    work: work.0,
+                    seen_ns,
+                    source: ending.source as u8,
+                    on_device: ending.clock == Clock::Device,
+                    times: [queued, submitted, started, ended, completed],
+                    error: ending.error.map(|error| error.0),
+                }
+            }
+            Event::Resize { work, global } => Self::Resize { work: work.0, global },
+            Event::CloseRange { range, now_ns } => Self::CloseRange { range: range.0, now_ns },
+            _ => return None,
+        })
+    }
+
+    fn row(&self) -> Row {
+        match *self {
+            Self::End { work, .. } | Self::Resize { work, .. } => Row::Work(work),
+            Self::CloseRange { range, .. } => Row::Range(range),
+        }
+    }
+}
+
+/// Where a row is in a draft.
+#[derive(Clone, Copy)]
+pub enum Seat {
+    Launch(usize),
+    Command(usize),
+    Range(usize),
+}
+
+impl Seat {
+    pub fn columns<'a>(self, draft: &'a mut Draft<'_>) -> Option<(&'a mut Executions, usize)> {
+        match self {
+            Self::Launch(row) => Some((draft.launch_columns(), row)),
+            Self::Command(row) => Some((draft.command_columns(), row)),
+            Self::Range(_) => None,
+        }
+    }
+}
+
+/// The seats of a draft's rows that are open.
+pub fn open_seats(batch: &v1::Batch) -> impl Iterator<Item = (Row, Seat)> {
+    let work = |columns, seat: fn(usize) -> Seat| {
+        let columns: &Executions = columns;
+        let open = (0..columns.id.len()).filter(move |row| batch.outcome(columns, *row).open);
+        open.map(move |row| (Row::Work(columns.id[row]), seat(row)))
+    };
+    let ranges = batch.ranges.iter().enumerate().filter(|(_, range)| range.open);
+    work(batch.launch_columns(), Seat::Launch)
+        .chain(work(batch.command_columns(), Seat::Command))
+        .chain(ranges.map(|(row, range)| (Row::Range(range.id), Seat::Range(row))))
+}
+
+/// Gives, for each update, whether its row was there.
+pub fn apply(updates: &[Update], draft: &mut Draft<'_>, names: &Names, clocks: &mut Clocks) -> Vec<bool> {
+    let mut seats = HashMap::default();
+    seats.reserve(draft.batch.launch_count() + draft.batch.command_count());
+    seats.extend(open_seats(&draft.batch));
+    let seats: Vec<_> = updates.iter().map(|update| seats.get(&update.row()).copied()).collect();
+    let seated = || updates.iter().zip(&seats).filter_map(|(update, seat)| Some((update, (*seat)?)));
+    // The tightest bounds go first, so that the first launch is placed as well as the last.
+    for (update, seat) in seated() {
+        observe_clock(update, seat, draft, clocks);
+    }
+    for (update, seat) in seated() {
+        match (*update, seat) {
+            (Update::End { source, times, error, .. }, _) => {
+                let offset = observe_clock(update, seat, draft, clocks).unwrap_or(0);
+                let error = error.map(|error| draft.text(names.text(TextId(error))));
+                end(draft, seat, TimingSource::from_code(source), times.map(|time| to_host(time, offset)), error);
+            }
+            (Update::Resize { global, .. }, Seat::Launch(row)) => {
+                let mut shape = v1::Shape { global: Some(global.into()), ..draft.batch.shape(row) };
+                if shape.dimensions == 0 {
+                    shape.dimensions = 1 + global.iter().rposition(|&size| size != 1).unwrap_or(0) as u32;
+                }
+                draft.batch.launches.get_or_insert_default().shape[row] = push(&mut draft.batch.shapes, shape);
+            }
+            (Update::CloseRange { now_ns, .. }, Seat::Range(row)) => {
+                let range = &mut draft.batch.ranges[row];
+                (range.ended_ns, range.open) = (now_ns, false);
+            }
+            _ => {}
+        }
+    }
+    seats.iter().map(Option::is_some).collect()
+}
+
+fn observe_clock(update: &Update, seat: Seat, draft: &mut Draft<'_>, clocks: &mut Clocks) -> Option<i128> {
+    let Update::End { on_device: true, times, seen_ns, .. } = *update else { return None };
+    let (columns, row) = seat.columns(draft)?;
+    let (origin, queued_ns) = (columns.origin[row], columns.queued_ns[row]);
+    let device = referred(&draft.batch.origins, origin)?.device_id;
+    let sound = Times::ordered(times).to_array().map(|time| time.unwrap_or(0));
+    Some(clocks.observe(device, Bounds::new(&sound, queued_ns, seen_ns)?))
+}
+
+fn end(draft: &mut Draft<'_>, seat: Seat, source: Option<TimingSource>, times: [u64; 5], error: Option<u32>) {
+    let times = Times::ordered(times);
+    let timing = match source {
+        Some(TimingSource::Device | TimingSource::Pass) if times.duration_ns().is_none() => Timing::Unsupported,
+        Some(TimingSource::Device) => Timing::Device,
+        Some(TimingSource::Pass) => Timing::Pass,
+        Some(TimingSource::Host) => Timing::Host,
+        Some(TimingSource::Unsupported) => Timing::Unsupported,
+        Some(TimingSource::Skipped) => Timing::Skipped,
+        Some(TimingSource::Lost) | None => Timing::Lost,
+    };
+    let status = if error.is_some() { Status::Failed } else { Status::Complete };
+    let outcome = v1::Outcome { status: status as i32, timing: timing as i32, error: error.unwrap_or(0), open: false };
+    let outcome = draft.outcome(outcome);
+    let Some((columns, row)) = seat.columns(draft) else { return };
+    columns.outcome[row] = outcome;
+    // Where the driver gives no time of queueing, the hook's own stands. A hook may read the
+    // host's clock just before it records, so that one is moved back to the first time given.
+    let first = times.to_array().into_iter().flatten().next();
+    let queued = times.queued.unwrap_or(columns.queued_ns[row].min(first.unwrap_or(u64::MAX)));
+    for (column, time) in columns.time_columns_mut().into_iter().zip(Times { queued: Some(queued), ..times }.to_array())
+    {
+        column[row] = time.unwrap_or(0);
+    }
+}

@@ -1,0 +1,205 @@
+//! Ships one spool until its process is dead and all of it is acknowledged.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use launchtrace_proto::v1::ingest_service_client::IngestServiceClient;
+use launchtrace_proto::v1::{Batch, Gap, Process, SendRequest, TraceContext};
+use launchtrace_recorder::config::ArgumentDetail;
+use launchtrace_recorder::now_ns;
+use launchtrace_recorder::spool::{Advance, Losses, Spool};
+use prost::Message;
+use tonic::Code;
+use tonic::transport::Channel;
+
+use crate::checkpoint::Checkpoint;
+use crate::identity;
+use crate::join::Circumstances;
+
+/// Rows are gathered for this long, unless the spool fills faster.
+const BATCH_INTERVAL: Duration = Duration::from_millis(200);
+const PRESSURE_TO_SHIP: f32 = 0.1;
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_PASS_BYTES: usize = 16 << 20;
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// How a process ended, as its parent saw it.
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    pub ended_ns: u64,
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+/// Lets the shipper's owner see and steer it.
+pub trait Observer: Send + Sync {
+    /// Called once with each new batch, before it is sent.
+    fn batch(&self, _batch: &Batch) {}
+
+    /// How a dead process ended, if known. It may block briefly.
+    fn exit_of(&self, _process: &Process) -> Option<Exit> {
+        None
+    }
+
+    /// True to treat live processes as dead.
+    fn is_ending(&self) -> bool {
+        false
+    }
+}
+
+impl Observer for () {}
+
+pub struct Shipment {
+    path: PathBuf,
+    spool: Spool,
+    process: Process,
+    inherited: Option<TraceContext>,
+    state: Checkpoint,
+    observer: Arc<dyn Observer>,
+    client: IngestServiceClient<Channel>,
+    has_warned_of_checkpoint: bool,
+}
+
+impl Shipment {
+    pub fn new(path: PathBuf, spool: Spool, channel: Channel, observer: Arc<dyn Observer>) -> Self {
+        let mut state = Checkpoint::load(&path).unwrap_or_default();
+        if state.sequence < spool.sequence() {
+            state.joiner.lose_state();
+            (state.sequence, state.batch) = (spool.sequence(), Batch::default());
+        } else if let Some(advance) = Advance::from_bytes(&state.advance) {
+            spool.advance(&advance, state.sequence);
+        }
+        let started_ns = spool.started_ns().saturating_add_signed(spool.wall_offset_ns());
+        Self {
+            process: Process { started_ns, ..identity::describe(spool.identity()) },
+            inherited: identity::inherited_context(spool.identity()),
+            client: IngestServiceClient::new(channel),
+            has_warned_of_checkpoint: false,
+            path,
+            spool,
+            state,
+            observer,
+        }
+    }
+
+    pub async fn run(mut self) -> std::io::Result<()> {
+        let mut last_pass = None::<Instant>;
+        loop {
+            self.send().await;
+            if self.state.batch.process.take().is_some_and(|process| process.ended) {
+                // Were the checkpoint to go first, a crash here would look like a loss.
+                std::fs::remove_file(&self.path)?;
+                Checkpoint::remove(&self.path);
+                return Ok(());
+            }
+            self.state.batch = Batch::default();
+            let is_dead = loop {
+                self.spool.heartbeat();
+                let is_dead = self.observer.is_ending() || !self.spool.is_alive();
+                let has_waited = last_pass.is_none_or(|time| time.elapsed() >= BATCH_INTERVAL);
+                if is_dead || has_waited || self.spool.pressure() >= PRESSURE_TO_SHIP {
+                    break is_dead;
+                }
+                tokio::time::sleep(POLL_INTERVAL).await;
+            };
+            last_pass = Some(Instant::now());
+            self.pass(is_dead);
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Reads what is new, makes the next batch of it, saves that, and only then frees the room.
+    fn pass(&mut self, is_dead: bool) {
+        let pass = self.spool.read(is_dead, MAX_PASS_BYTES);
+        let (is_first, is_last, now_ns) = (self.state.sequence == 0, is_dead && pass.is_whole, now_ns());
+        let has_news = !pass.events.is_empty() || !pass.definitions.is_empty() || pass.losses != Losses::default();
+        if !(has_news || pass.is_damaged || is_first || is_last || self.state.joiner.is_due(now_ns)) {
+            return self.spool.free_read_chunks();
+        }
+        let circumstances = Circumstances {
+            now_ns,
+            wall_offset_ns: self.spool.wall_offset_ns(),
+            is_last,
+            inherited: self.inherited.as_ref(),
+            keeps_values: self.spool.identity().get("args") == Some(ArgumentDetail::Values.name()),
+        };
+        let rows = self.state.joiner.join(&pass, &circumstances);
+        if is_last {
+            self.note_exit();
+        }
+        self.state.sequence += 1;
+        self.state.advance = pass.advance.to_bytes();
+        if is_first || is_last || !rows.is_empty() {
+            self.state.batch = Batch { process: Some(self.process.clone()), sequence: self.state.sequence, ..rows };
+            if let Err(problem) = sendable(&self.state.batch) {
+                self.give_up_batch(&problem);
+            }
+            self.observer.batch(&self.state.batch);
+        }
+        // With no room to save, it is better to go on than to let the spool overflow.
+        if let Err(error) = self.state.save(&self.path)
+            && !std::mem::replace(&mut self.has_warned_of_checkpoint, true)
+        {
+            tracing::warn!("cannot save a checkpoint beside {}: {error}", self.path.display());
+        }
+        self.spool.advance(&pass.advance, self.state.sequence);
+    }
+
+    fn note_exit(&mut self) {
+        let called_exit = self.spool.exit().map(|(exited_ns, code)| Exit {
+            ended_ns: exited_ns.saturating_add_signed(self.spool.wall_offset_ns()),
+            code: Some(code),
+            signal: None,
+        });
+        self.process.ended = true;
+        if let Some(Exit { ended_ns, code, signal }) = self.observer.exit_of(&self.process).or(called_exit) {
+            (self.process.ended_ns, self.process.exit_code, self.process.exit_signal) = (ended_ns, code, signal);
+        }
+    }
+
+    /// Tries until the batch is acknowledged, or refused for good.
+    async fn send(&mut self) {
+        let (mut delay, mut has_warned, mut was_refused) = (Duration::from_millis(20), false, false);
+        while self.state.batch.process.is_some() {
+            match self.client.send(SendRequest { batch: Some(self.state.batch.clone()) }).await {
+                Ok(_) => return,
+                Err(status) if matches!(status.code(), Code::InvalidArgument | Code::OutOfRange) => {
+                    if std::mem::replace(&mut was_refused, true) {
+                        return;
+                    }
+                    self.give_up_batch(status.message());
+                }
+                Err(status) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("cannot reach the collector, and will keep trying: {}", status.message());
+                    }
+                    self.spool.heartbeat();
+                    tokio::time::sleep(delay).await;
+                    delay = MAX_RETRY_DELAY.min(delay * 2);
+                }
+            }
+        }
+    }
+
+    /// Puts a count of a batch's rows in its place, so that the batches after it can go.
+    fn give_up_batch(&mut self, problem: &str) {
+        tracing::warn!("dropping a batch of {}: {problem}", self.path.display());
+        let refused = std::mem::take(&mut self.state.batch);
+        let mut gaps = refused.gaps.clone();
+        for (what, columns) in [("launches", refused.launch_columns()), ("commands", refused.command_columns())] {
+            let count = (0..columns.id.len()).filter(|row| !refused.outcome(columns, *row).open).count() as u64;
+            let gap = Gap { reason: "batch_refused".into(), what: what.into(), count: Some(count), ..Gap::default() };
+            gaps.extend((count > 0).then_some(gap));
+        }
+        self.state.batch = Batch { process: refused.process, sequence: refused.sequence, gaps, ..Batch::default() };
+    }
+}
+
+fn sendable(batch: &Batch) -> Result<(), String> {
+    batch.check().map_err(|invalid| invalid.to_string())?;
+    match batch.encoded_len() {
+        size if size + 16 > launchtrace_proto::MAX_REQUEST_BYTES => Err(format!("it takes {size} bytes")),
+        _ => Ok(()),
+    }
+}

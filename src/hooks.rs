@@ -1,0 +1,56 @@
+//! The environment that hooks a program.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use launchtrace_recorder::config::{self, ArgumentDetail};
+
+#[derive(clap::Args)]
+pub struct Hooks {
+    /// A name for the run
+    #[arg(long, env = config::RUN, value_name = "NAME")]
+    run: Option<String>,
+    /// How much of each argument to record: none, metadata or values [default: values]
+    #[arg(long, env = config::ARGS, value_name = "DETAIL")]
+    args: Option<ArgumentDetail>,
+    /// The size of each process's spool [default: 16MiB]
+    #[arg(long, env = config::SPOOL_SIZE, value_name = "SIZE", value_parser = config::parse_size)]
+    spool_size: Option<u64>,
+    /// When the spool is full, make the program wait, and drop nothing
+    #[arg(long, env = config::LOSSLESS, value_parser = BoolishValueParser::new())]
+    lossless: bool,
+    /// Also put the hook in LD_PRELOAD, for an OpenCL loader that has no layers
+    #[arg(long)]
+    preload: bool,
+}
+
+/// The variables that list libraries to load, separated by colons.
+const LOADER_LISTS: &[&str] = &["OPENCL_LAYERS"];
+
+impl Hooks {
+    pub fn variables(&self, spool_dir: Option<&Path>) -> Result<Vec<(&'static str, OsString)>> {
+        let library = crate::library::unpacked()?;
+        let lists = LOADER_LISTS.iter().copied().chain(self.preload.then_some("LD_PRELOAD"));
+        let mut variables = lists.map(|name| Ok((name, with_library(name, &library)?))).collect::<Result<Vec<_>>>()?;
+        let settings = [
+            (config::LIBRARY, Some(library.into())),
+            (config::SPOOL_DIR, spool_dir.map(OsString::from)),
+            (config::RUN, self.run.as_ref().map(OsString::from)),
+            (config::ARGS, self.args.map(|detail| detail.name().into())),
+            (config::SPOOL_SIZE, self.spool_size.map(|bytes| bytes.to_string().into())),
+            (config::LOSSLESS, self.lossless.then(|| "1".into())),
+        ];
+        variables.extend(settings.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        Ok(variables)
+    }
+}
+
+/// The user's list, with `library` last and in place of any other copy of it.
+fn with_library(variable: &str, library: &Path) -> Result<OsString> {
+    let list = std::env::var_os(variable).unwrap_or_default();
+    let is_foreign =
+        |entry: &std::path::PathBuf| entry.file_name().is_some_and(|name| Some(name) != library.file_name());
+    Ok(std::env::join_paths(std::env::split_paths(&list).filter(is_foreign).chain([library.to_owned()]))?)
+}

@@ -1,0 +1,103 @@
+//! The options that several subcommands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
+use launchtrace_analysis::text::count;
+use launchtrace_collector::{Collector, Forwarding, SpanOptions};
+use launchtrace_recorder::config;
+
+use crate::say;
+
+#[derive(clap::Args)]
+pub struct Store {
+    /// The store's folder [default: ~/.local/share/launchtrace]
+    #[arg(long, env = "LAUNCHTRACE_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+}
+
+impl Store {
+    pub fn dir(&self) -> Result<PathBuf> {
+        let default = || dirs::data_dir().map(|dir| dir.join("launchtrace"));
+        Ok(std::path::absolute(self.data.clone().or_else(default).context("there is no home folder: give --data")?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SpoolDir {
+    /// The folder that spools are made in [default: /dev/shm/launchtrace-UID]
+    #[arg(long, env = config::SPOOL_DIR, value_name = "DIR")]
+    pub spool_dir: Option<PathBuf>,
+}
+
+impl SpoolDir {
+    pub fn dir(&self) -> Result<PathBuf> {
+        Ok(std::path::absolute(self.spool_dir.clone().unwrap_or_else(config::spool_dir))?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Spans, which go where the OTEL_EXPORTER_OTLP_* variables say")]
+pub struct Spans {
+    /// Past this many spans in a trace, send one summary span; 0 lifts the limit
+    #[arg(long, env = "LAUNCHTRACE_SPANS_PER_TRACE", value_name = "N", default_value_t = 1000)]
+    spans_per_trace: u64,
+    /// Past this many spans a second, keep failures, outliers and a sample; 0 lifts the limit
+    #[arg(long, env = "LAUNCHTRACE_SPANS_PER_SECOND", value_name = "N", default_value_t = 5000)]
+    spans_per_second: u64,
+    /// Put the values of scalar arguments in spans
+    #[arg(long, env = "LAUNCHTRACE_SPAN_VALUES", value_parser = BoolishValueParser::new())]
+    span_values: bool,
+}
+
+impl Spans {
+    pub fn forwarding(&self) -> Result<Option<Forwarding>> {
+        let (per_trace, per_second, values) = (self.spans_per_trace, self.spans_per_second, self.span_values);
+        Forwarding::from_env(SpanOptions { per_trace, per_second, values })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Drain {
+    /// At the end, wait this long for records to be shipped, and as long again for spans
+    #[arg(long, env = "LAUNCHTRACE_DRAIN_TIMEOUT", value_name = "SECONDS", default_value = "5", value_parser = seconds)]
+    pub drain_timeout: Duration,
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.trim().trim_end_matches('s').parse().context("it is no number of seconds")?;
+    Ok(Duration::try_from_secs_f64(seconds)?.min(Duration::from_secs(u32::MAX.into())))
+}
+
+impl Drain {
+    /// Stops a collector, and says what became of its spans.
+    pub async fn stop(&self, collector: Collector) -> Result<()> {
+        let Some(spans) = collector.stop(self.drain_timeout).await? else { return Ok(()) };
+        let others = [(spans.withheld, "left out by the span limits"), (spans.refused, "refused by the back end")];
+        let others =
+            others.iter().filter(|(number, _)| *number > 0).map(|(number, why)| format!(", {} {why}", count(*number)));
+        let owed = if spans.is_behind { "; the rest wait in the store for the next run or collector" } else { "" };
+        say(format_args!("{} spans sent{}{owed}", count(spans.sent), others.collect::<String>()));
+        Ok(())
+    }
+}
+
+/// Resolves at SIGINT or SIGTERM. They are caught from the call on, not only from the first poll.
+pub fn stop_requested() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// Few threads, since a node's cores belong to its programs.
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?)
+}

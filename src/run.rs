@@ -1,0 +1,184 @@
+//! `launchtrace run`
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use launchtrace_analysis::Summary;
+use launchtrace_collector::Collector;
+use launchtrace_proto::v1::{Batch, Process};
+use launchtrace_recorder::config;
+use launchtrace_shipper::{Channel, Exit, Observer, Orphans, RunDir, Shipper};
+
+use crate::{child, hooks, options, say};
+
+/// A spool's lock goes a moment before its process can be waited for.
+const EXIT_GRACE: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    store: options::Store,
+    /// Send to this collector, in place of a store
+    #[arg(long, env = "LAUNCHTRACE_ENDPOINT", value_name = "URL")]
+    endpoint: Option<String>,
+    #[command(flatten)]
+    spool: options::SpoolDir,
+    #[command(flatten)]
+    hooks: hooks::Hooks,
+    #[command(flatten)]
+    drain: options::Drain,
+    #[command(flatten)]
+    spans: options::Spans,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
+    let signals = child::Signals::take_over()?;
+    let runtime = options::runtime()?;
+    let Destination { name, channel, collector } = runtime.block_on(Destination::open(&options))?;
+    let (run_id, base) = (uuid::Uuid::new_v4().simple().to_string(), options.spool.dir()?);
+    let run_dir = RunDir::create(&base, &name, &run_id)
+        .with_context(|| format!("cannot make a spool folder in {}; name another with --spool-dir", base.display()))?;
+    if std::env::var("TRACEPARENT")
+        .is_ok_and(|text| !text.is_empty() && launchtrace_shipper::parse_traceparent(&text).is_none())
+    {
+        say("TRACEPARENT is not of the form 00-<32 hex digits>-<16 hex digits>-01, and is ignored");
+    }
+
+    let mut program = Command::new(&command[0]);
+    program.args(&command[1..]).envs(options.hooks.variables(Some(run_dir.path()))?).env(config::RUN_ID, &run_id);
+    let mut program = match signals.spawn(&mut program) {
+        Ok(program) => program,
+        Err(error) => {
+            say(format_args!("cannot run {:?}: {error}", command[0]));
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    let watcher = Arc::new(Watcher { pid: program.id(), ..Watcher::default() });
+    let mut own = Shipper::new(run_dir.path().to_owned(), Orphans::Leave, channel.clone(), watcher.clone());
+    let mut orphans = Shipper::new(base, Orphans::OnlyFor(name.clone()), channel, Arc::new(()));
+    let (has_ended, ended) = tokio::sync::oneshot::channel::<()>();
+    let patience = options.drain.drain_timeout;
+    let shipping = runtime.spawn(async move {
+        let ship_own = async {
+            tokio::select! { _ = own.watch() => {}, _ = ended => {} }
+            let _ = tokio::time::timeout(patience, own.drain()).await;
+        };
+        // An earlier run's leftovers get no more of the user's time than this run's own.
+        let ship_orphans = tokio::time::timeout(patience, orphans.drain());
+        let _ = tokio::join!(ship_own, ship_orphans);
+        own.remaining()
+    });
+
+    let status = signals.wait(&mut program)?;
+    watcher.note_exit(status);
+    drop(has_ended);
+    let unshipped = runtime.block_on(shipping).unwrap_or(0);
+    report(&locked(&watcher.summary), &run_id, &name);
+    if unshipped > 0 {
+        let dir = run_dir.path().display();
+        say(format_args!(
+            "{unshipped} of the spools in {dir} are not wholly shipped: their process still runs, or the collector \
+             did not answer. The next `launchtrace run`, `ship` or `collector` goes on with them"
+        ));
+    }
+    if let Some(Err(error)) = collector.map(|collector| runtime.block_on(options.drain.stop(collector))) {
+        say(format_args!("{error:#}"));
+    }
+    runtime.shutdown_background();
+    drop(run_dir);
+    Ok(child::end_like(status))
+}
+
+struct Destination {
+    /// The collector's address, or the store's folder.
+    name: String,
+    channel: Channel,
+    collector: Option<Collector>,
+}
+
+impl Destination {
+    async fn open(options: &Options) -> Result<Self> {
+        if let Some(endpoint) = options.endpoint.clone().filter(|endpoint| !endpoint.is_empty()) {
+            return Ok(Self { channel: launchtrace_shipper::connect(&endpoint)?, name: endpoint, collector: None });
+        }
+        // These variables may be meant for the program, so one that we cannot use must not stop it.
+        let forwarding = options.spans.forwarding().unwrap_or_else(|error| {
+            say(format_args!("no spans will be sent: {error:#}"));
+            None
+        });
+        let start = |dir: PathBuf| {
+            let mut collector = Collector::start(&dir, forwarding.clone())?;
+            anyhow::Ok(Self {
+                name: dir.display().to_string(),
+                channel: collector.local_channel(),
+                collector: Some(collector),
+            })
+        };
+        match options.store.dir().and_then(start) {
+            Err(error) if options.store.data.is_none() => {
+                say(format_args!("using a temporary store, since the usual one cannot be used: {error:#}"));
+                start(tempfile::Builder::new().prefix("launchtrace-store-").tempdir()?.keep())
+            }
+            started => started.context("cannot open the store"),
+        }
+    }
+}
+
+/// Sums up the batches, and tells the shipper how the program ended.
+#[derive(Default)]
+struct Watcher {
+    pid: u32,
+    summary: Mutex<Summary>,
+    exit: Mutex<Option<Exit>>,
+    has_exited: Condvar,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Watcher {
+    fn note_exit(&self, status: ExitStatus) {
+        let ended_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        *locked(&self.exit) = Some(Exit { ended_ns, code: status.code(), signal: status.signal() });
+        self.has_exited.notify_all();
+    }
+}
+
+impl Observer for Watcher {
+    fn batch(&self, batch: &Batch) {
+        locked(&self.summary).add(batch);
+    }
+
+    fn exit_of(&self, process: &Process) -> Option<Exit> {
+        process.pid.filter(|pid| *pid == self.pid)?;
+        *self.has_exited.wait_timeout_while(locked(&self.exit), EXIT_GRACE, |exit| exit.is_none()).ok()?.0
+    }
+}
+
+fn report(summary: &Summary, run_id: &str, destination: &str) {
+    if summary.has_processes() {
+        let _ = writeln!(std::io::stderr(), "\n{summary}run {run_id} in {destination}");
+        return;
+    }
+    say("nothing was traced. That may be because the program
+  - used no GPU, or found no driver: `launchtrace doctor` names the package to install
+  - uses an API with no hook here; wgpu needs the launchtrace-wgpu crate
+  - has an OpenCL loader without layers: try --preload
+  - clears its environment, runs as another user, or runs in a container");
+}

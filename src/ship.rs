@@ -1,0 +1,61 @@
+//! `launchtrace ship`
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use launchtrace_collector::Collector;
+use launchtrace_shipper::{Orphans, Shipper};
+
+use crate::options;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Send to this collector, in place of a store
+    #[arg(long, env = "LAUNCHTRACE_ENDPOINT", value_name = "URL")]
+    endpoint: Option<String>,
+    /// Go on until SIGINT or SIGTERM. Without it, end when no spool is left
+    #[arg(long)]
+    follow: bool,
+    #[command(flatten)]
+    store: options::Store,
+    #[command(flatten)]
+    spool: options::SpoolDir,
+    #[command(flatten)]
+    drain: options::Drain,
+    #[command(flatten)]
+    spans: options::Spans,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    options::runtime()?.block_on(async {
+        let (stop, spool_dir, mut collector) = (options::stop_requested()?, args.spool.dir()?, None);
+        ensure!(
+            args.follow || args.spool.spool_dir.is_none() || spool_dir.is_dir(),
+            "{} is no folder",
+            spool_dir.display()
+        );
+        let channel = match args.endpoint.as_deref().filter(|endpoint| !endpoint.is_empty()) {
+            Some(endpoint) if args.follow => launchtrace_shipper::connect(endpoint)?,
+            Some(endpoint) => launchtrace_shipper::connect_now(endpoint).await?,
+            None => {
+                let started = Collector::start(&args.store.dir()?, args.spans.forwarding()?);
+                collector.insert(started.context("cannot open the store")?).local_channel()
+            }
+        };
+        let mut shipper = Shipper::new(spool_dir.clone(), Orphans::Take, channel, Arc::new(()));
+        let ship = async { if args.follow { match shipper.watch().await {} } else { shipper.drain().await } };
+        let was_stopped = tokio::select! { () = ship => false, () = stop => true };
+        let _ = tokio::time::timeout(args.drain.drain_timeout, shipper.drain_dead()).await;
+        let unshipped = shipper.remaining();
+        drop(shipper);
+        if let Some(collector) = collector {
+            args.drain.stop(collector).await?;
+        }
+        ensure!(
+            was_stopped || unshipped == 0,
+            "{unshipped} of the spools in {} could not be shipped",
+            spool_dir.display()
+        );
+        Ok(())
+    })
+}

@@ -1,0 +1,10 @@
+//! Tests of the built command, with real drivers, programs and servers. `scripts/test` installs them.
+
+mod crashes;
+mod opencl;
+mod opencl_double;
+mod opencl_real_programs;
+mod opencl_setup;
+mod support;
+#[cfg(feature = "demo")]
+mod wgpu;

@@ -1,0 +1,138 @@
+//! A sandbox in which to run the command, and the servers to run it against.
+
+mod rotel;
+mod server;
+mod sink;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+pub use rotel::Rotel;
+pub use serde_json::{Value, json};
+pub use server::{Collector, Server, free_port};
+pub use sink::{Answer, Sink};
+
+/// The command under test. The variable lets the tests check an installed one.
+pub fn launchtrace_binary() -> PathBuf {
+    std::env::var_os("LAUNCHTRACE_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_launchtrace").into(), PathBuf::from)
+}
+
+/// A file of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A program in the Python environment that `scripts/test` makes.
+pub fn test_tool(name: &str) -> PathBuf {
+    let path = repository("target/test-env/bin").join(name);
+    assert!(path.exists(), "{} is missing: run the tests with scripts/test", path.display());
+    path
+}
+
+pub fn python() -> PathBuf {
+    test_tool("python")
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Runs a command that must succeed.
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}{}",
+        output.status,
+        text(&output.stdout),
+        text(&output.stderr)
+    );
+    output
+}
+
+/// Polls until `probe` gives something. The deadline only keeps a broken test from hanging.
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// A store, a spool folder and scratch space of one test's own.
+pub struct Sandbox {
+    dir: tempfile::TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self { dir: tempfile::tempdir().unwrap() }
+    }
+
+    /// `store` and `spools` are taken.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// An untraced program, in an environment that names this sandbox and no other.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            if ["LAUNCHTRACE_", "OTEL_", "TRACEPARENT"].iter().any(|ours| name.to_string_lossy().starts_with(ours)) {
+                command.env_remove(name);
+            }
+        }
+        command
+            .env("LAUNCHTRACE_DATA", self.path("store"))
+            .env("LAUNCHTRACE_SPOOL_DIR", self.path("spools"))
+            // An unoptimised command on a busy machine drains slowly.
+            .env("LAUNCHTRACE_DRAIN_TIMEOUT", "120")
+            // Shared, so that drivers compile each kernel once.
+            .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+        command
+    }
+
+    /// `launchtrace` with these arguments.
+    pub fn launchtrace(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(launchtrace_binary());
+        command.args(arguments);
+        command
+    }
+
+    /// `launchtrace run OPTIONS -- PROGRAM`, to which the program's arguments can be added.
+    pub fn run(&self, options: &[&str], program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.launchtrace(&["run"]);
+        command.args(options).arg("--").arg(program);
+        command
+    }
+
+    /// The path of liblaunchtrace.so, as `launchtrace env` gives it.
+    pub fn hook_library(&self) -> PathBuf {
+        let exports = text(&succeed(&mut self.launchtrace(&["env"])).stdout);
+        let quoted = exports.lines().find_map(|line| line.strip_prefix("export LAUNCHTRACE_LIBRARY=")).unwrap();
+        shlex::split(quoted).unwrap().remove(0).into()
+    }
+
+    /// The rows as JSON objects.
+    pub fn query(&self, sql: &str) -> Vec<Value> {
+        serde_json::from_slice(&succeed(&mut self.launchtrace(&["query", "--format", "json", sql])).stdout).unwrap()
+    }
+
+    /// The one value of a query with one row and one column.
+    pub fn scalar(&self, sql: &str) -> Value {
+        let rows = self.query(sql);
+        assert!(rows.len() == 1 && rows[0].as_object().unwrap().len() == 1, "{sql}: {rows:?}");
+        rows[0].as_object().unwrap().values().next().unwrap().clone()
+    }
+
+    /// Waits until a background collector has all of `processes` ended processes.
+    pub fn wait_for_ended(&self, processes: u64) {
+        let ended = || self.scalar("SELECT count(*) FROM processes WHERE ended") == json!(processes);
+        eventually("the processes to be shipped", || ended().then_some(()));
+    }
+}
