@@ -19,7 +19,7 @@ pub fn instance() -> Instance {
 }
 
 pub fn adapter(instance: &Instance, compatible_surface: Option<&Surface<'_>>) -> Adapter {
-    block_on(instance.request_adapter(&RequestAdapterOptions { compatible_surface, ..Default::default() }))
+    block_on(util::initialize_adapter_from_env_or_default(instance, compatible_surface))
         .expect("no adapter; install mesa-vulkan-drivers")
 }
 

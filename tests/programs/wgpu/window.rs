@@ -15,6 +15,8 @@ pub fn draw() {
     let window = xlib::Window::open(SIDE);
     let instance = instance();
     let surface = window.surface(&instance);
+    let for_this_window = RequestAdapterOptions { compatible_surface: Some(&surface), ..Default::default() };
+    pollster::block_on(instance.request_adapter(&for_this_window)).expect("no adapter can draw in the window");
     let adapter = adapter(&instance, Some(&surface));
     assert!(adapter.is_surface_supported(&surface));
     let gpu = Gpu::on(&adapter, Features::empty());

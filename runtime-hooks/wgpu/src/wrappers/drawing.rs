@@ -29,7 +29,9 @@ debug_as_real!(RenderPass, RenderBundleEncoder, RayTracingPass);
 macro_rules! forward_bindings_and_markers {
     () => {
         forward! {
-            fn set_bind_group(&mut self, index: u32, group: Option<&DispatchBindGroup> => real_bind_group, offsets: &[u32]);
+            fn set_bind_group(
+                &mut self, index: u32, group: Option<&DispatchBindGroup> => real_bind_group, offsets: &[u32]
+            );
             fn set_immediates(&mut self, offset: u32, data: &[u8]);
             fn insert_debug_marker(&mut self, label: &str);
             fn push_debug_group(&mut self, label: &str);
