@@ -68,17 +68,17 @@ static inline void launch(cl_command_queue queue, cl_kernel kernel, size_t globa
 
 /* A kernel of four arguments, all set, for up to 1,024 work-items. */
 static inline cl_kernel make_step_kernel(struct gpu gpu, cl_mem *output) {
-    const char *source = "kernel void advance(global int *out, global int *in, int step, float scale) {"
-                         "    out[get_global_id(0)] = step;"
+    const char *source = "kernel void advance(global int *out, global int *in, int number, float scale) {"
+                         "    out[get_global_id(0)] = number;"
                          "}";
     cl_kernel kernel = make_kernel(build(gpu, source, "-cl-kernel-arg-info"), "advance");
     cl_mem input = make_buffer(gpu, 4096);
-    cl_int step = 0;
+    cl_int number = 0;
     cl_float scale = 0.5f;
     *output = make_buffer(gpu, 4096);
     SET(kernel, 0, *output);
     SET(kernel, 1, input);
-    SET(kernel, 2, step);
+    SET(kernel, 2, number);
     SET(kernel, 3, scale);
     return kernel;
 }

@@ -63,6 +63,12 @@ int main(int argc, char **argv) {
         CHECK(clFlush(gpu.queue));
         getchar();
         _exit(7);
+    } else if (IS("release-then-idle")) {
+        CHECK(clReleaseKernel(kernel));
+        CHECK(clReleaseCommandQueue(gpu.queue));
+        CHECK(clReleaseContext(gpu.context));
+        getchar();
+        return 0;
     } else if (IS("fork") || IS("fork-and-reuse")) {
         pid_t child = fork();
         if (child == 0) {

@@ -49,7 +49,8 @@ int main(void) {
     pointers(gpu, program);
     size_t global = 1;
     REQUIRE(clEnqueueNDRangeKernel(gpu.queue, NULL, 1, NULL, &global, NULL, 0, NULL, NULL) == CL_INVALID_KERNEL);
-    REQUIRE(clEnqueueNDRangeKernel(gpu.queue, (cl_kernel)8, 1, NULL, &global, NULL, 0, NULL, NULL) == CL_INVALID_KERNEL);
+    cl_kernel garbage = (cl_kernel)8;
+    REQUIRE(clEnqueueNDRangeKernel(gpu.queue, garbage, 1, NULL, &global, NULL, 0, NULL, NULL) == CL_INVALID_KERNEL);
     CHECK(EXTENSION(clEnqueueCommandBufferKHR)(1, &gpu.queue, NULL, 0, NULL, NULL));
     CHECK(clFinish(gpu.queue));
 }

@@ -19,7 +19,15 @@ def main() -> int:
     buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=cells)
     scale = cl.Program(context, SOURCE).build(options=["-cl-kernel-arg-info"]).scale
     for factor in (1.5, 2.5, 3.5):
-        scale(queue, (16, 6), (8, 2), buffer, np.float32(factor), np.int32(16), cl.LocalMemory(48))
+        scale(
+            queue,
+            (16, 6),
+            (8, 2),
+            buffer,
+            np.float32(factor),
+            np.int32(16),
+            cl.LocalMemory(48),
+        )
     cl.enqueue_copy(queue, cells, buffer)
     print(cells.sum(), queue.properties)
     return 5

@@ -10,7 +10,7 @@ use super::ffi::functions::{
     clCreateCommandQueue, clCreateCommandQueueWithProperties, clCreateCommandQueueWithPropertiesKHR,
     clGetCommandQueueInfo, clReleaseCommandQueue, clRetainCommandQueue, clSetCommandQueueProperty,
 };
-use super::ffi::{Answer, Call, Driver, Function, Handle, In, Query};
+use super::ffi::{Answer, Call, Driver, Function, Handle, In, Out, Query};
 use super::timing::{Backlog, Harvest};
 use super::{devices, state};
 
@@ -135,8 +135,20 @@ pub fn get_info(call: &mut Call<clGetCommandQueueInfo>) {
         && call.driver.bytes(Query::Queue(call.object), call.name).is_some()
     {
         let answer = Answer { capacity: call.capacity, value: call.value, size: call.size };
-        call.answer(answer.give(bytemuck::cast_slice(asked)));
+        let list = if asked == &[0] { echo_of_empty_list(call.driver, call.object) } else { None };
+        call.answer(answer.give(list.as_deref().unwrap_or(bytemuck::cast_slice(asked))));
     }
+}
+
+/// PoCL gives an empty list's terminator back and NVIDIA's driver does not, so ask a spare queue.
+fn echo_of_empty_list(driver: &Driver, like: Handle) -> Option<Vec<u8>> {
+    let context = driver.value(Query::Queue(like), CL_QUEUE_CONTEXT)?;
+    let device = driver.value(Query::Queue(like), CL_QUEUE_DEVICE)?;
+    let spare = clCreateCommandQueueWithProperties { context, device, properties: In::to(&[0]), error: Out::NULL };
+    let queue = spare.invoke(driver).non_null()?;
+    let list = driver.bytes(Query::Queue(queue), CL_QUEUE_PROPERTIES_ARRAY);
+    clReleaseCommandQueue { queue }.invoke(driver);
+    list
 }
 
 /// OpenCL 1.0 lets a program change a queue's properties.
