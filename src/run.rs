@@ -54,7 +54,7 @@ pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
     let run_dir = RunDir::create(&base, &name, &run_id)
         .with_context(|| format!("cannot make a spool folder in {}; name another with --spool-dir", base.display()))?;
     if std::env::var("TRACEPARENT")
-        .is_ok_and(|text| !text.is_empty() && launchtrace_shipper::parse_traceparent(&text).is_none())
+        .is_ok_and(|text| !text.is_empty() && launchtrace_recorder::TraceContext::parse(&text).is_none())
     {
         say("TRACEPARENT is not of the form 00-<32 hex digits>-<16 hex digits>-01, and is ignored");
     }

@@ -82,6 +82,12 @@ impl Batch {
         refers("shapes.kernel", self.shapes.iter().map(|shape| shape.kernel), &self.kernels)?;
         refers("shapes.label", self.shapes.iter().map(|shape| shape.label), &self.texts)?;
         refers("actions", self.actions.iter().flat_map(|action| [action.kind, action.api, action.name]), &self.texts)?;
+        refers("actions.graph", self.actions.iter().map(|action| action.graph), &self.graphs)?;
+        for graph in &self.graphs {
+            refers("graphs.shape", graph.shape.iter().copied(), &self.shapes)?;
+            references("graphs.argument_set", &graph.argument_set, graph.shape.len(), &self.argument_set_ends)?;
+        }
+        refers("origins.links", self.origins.iter().map(|origin| origin.links), &self.texts)?;
         refers("origins.trace", self.origins.iter().map(|origin| origin.trace), &self.contexts)?;
         refers("outcomes.error", self.outcomes.iter().map(|outcome| outcome.error), &self.texts)?;
         refers("allocations", self.allocations.iter().flat_map(|row| [row.kind, row.label]), &self.texts)?;

@@ -180,6 +180,11 @@ impl Batch {
         referred(&self.actions, self.action_reference(command_row)).copied().unwrap_or_default()
     }
 
+    /// How many launches a command stands for.
+    pub fn node_count(&self, command_row: usize) -> usize {
+        referred(&self.graphs, self.action(command_row).graph).map_or(0, |graph| graph.shape.len())
+    }
+
     pub fn text(&self, reference: u32) -> Option<&str> {
         referred(&self.texts, reference).map(String::as_str).filter(|text| !text.is_empty())
     }

@@ -71,6 +71,7 @@ struct Copied {
     texts: Vec<u32>,
     argument_set_ends: Vec<u32>,
     parameters: Vec<u32>,
+    graphs: Vec<u32>,
 }
 
 struct Copier<'a> {
@@ -101,13 +102,27 @@ impl Copier<'_> {
     copy_once!(kernel, kernels, |this, reference, kernel| kernel.clone());
     copy_once!(context, contexts, |this, reference, context| context.clone());
     copy_once!(parameter, parameters, |this, reference, parameter| parameter.clone());
-    copy_once!(origin, origins, |this, reference, old| Origin { trace: this.context(old.trace), ..*old });
+    copy_once!(origin, origins, |this, reference, old| Origin {
+        trace: this.context(old.trace),
+        links: this.text(old.links),
+        ..*old
+    });
     copy_once!(outcome, outcomes, |this, reference, old| Outcome { error: this.text(old.error), ..*old });
     copy_once!(shape, shapes, |this, reference, old| {
         Shape { kernel: this.kernel(old.kernel), label: this.text(old.label), ..*old }
     });
     copy_once!(action, actions, |this, reference, old| {
-        Action { kind: this.text(old.kind), api: this.text(old.api), name: this.text(old.name), ..*old }
+        Action {
+            kind: this.text(old.kind),
+            api: this.text(old.api),
+            name: this.text(old.name),
+            graph: this.graph(old.graph),
+            ..*old
+        }
+    });
+    copy_once!(graph, graphs, |this, reference, old| Graph {
+        shape: old.shape.iter().map(|shape| this.shape(*shape)).collect(),
+        argument_set: old.argument_set.iter().map(|set| this.argument_set(*set)).collect(),
     });
     copy_once!(argument_set, argument_set_ends, |this, reference, end| this.arguments(reference, *end));
 

@@ -5,6 +5,11 @@ mod opencl;
 mod opencl_double;
 mod opencl_real_programs;
 mod opencl_setup;
+mod command;
+mod pipeline;
+mod protocol;
+mod requests;
+mod spans;
 mod support;
 #[cfg(feature = "demo")]
 mod wgpu;

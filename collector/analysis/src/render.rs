@@ -62,6 +62,11 @@ impl Summary {
     }
 
     fn write_transfers(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if self.replays.count > 0 {
+            let time = self.replays.device_ns.map(|ns| format!(", {}", duration(ns))).unwrap_or_default();
+            let replays = counted(self.replays.count, "replay", "replays");
+            writeln!(out, "graphs: {replays}{time}; --graphs nodes times their kernels")?;
+        }
         let describe = |(kind, totals): (&&str, &crate::summary::TransferTotals)| {
             let time = totals.device_ns.map(|ns| format!(", {}", duration(ns))).unwrap_or_default();
             format!("{} {kind} ({}{time})", count(totals.count), bytes(totals.bytes))

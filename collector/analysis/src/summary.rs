@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use launchtrace_proto::v1::{Batch, Kernel, Shape, Size, Status, Timing};
+use launchtrace_proto::v1::{Batch, Kernel, Outcome, Shape, Size, Status, Timing};
 use launchtrace_proto::{Execution, referred};
 
 use crate::histogram::Histogram;
@@ -44,6 +44,8 @@ pub struct Summary {
     pub(crate) transfers: BTreeMap<&'static str, TransferTotals>,
     /// Launches that did not complete, by kernel and then by error, if they failed.
     pub(crate) trouble: BTreeMap<(Option<String>, usize), u64>,
+    /// Replays whose nodes are not timed.
+    pub(crate) replays: TransferTotals,
     pub(crate) untimed: BTreeMap<&'static str, u64>,
     /// By what was lost and why; `None` if a count is unknown.
     pub(crate) gaps: BTreeMap<(String, String), Option<u64>>,
@@ -77,11 +79,18 @@ impl Summary {
             let (execution, shape) = (batch.execution(batch.launch_columns(), row), batch.shape(row));
             if !execution.outcome.open {
                 let number = *numbers[shape.kernel as usize].get_or_insert_with(|| self.kernel_number(batch, &shape));
-                self.add_launch(batch, number, &execution, &shape);
+                self.add_launches(batch, number, &execution, &shape, 1);
             }
         }
+        let mut replays = HashMap::<_, u64>::default();
         for row in 0..batch.command_count() {
             let (execution, action) = (batch.execution(batch.command_columns(), row), batch.action(row));
+            if action.graph != 0 && !execution.outcome.open {
+                *replays.entry((action.graph, execution.outcome)).or_default() += 1;
+                self.replays.count += 1;
+                add_time(&mut self.replays.device_ns, &mut None, &execution);
+                add_time(&mut self.device_ns, &mut None, &execution);
+            }
             let kind = TRANSFERS.into_iter().find(|kind| batch.text(action.kind) == Some(kind));
             if let Some(kind) = kind.filter(|_| !execution.outcome.open && execution.outcome.status() != Status::Failed)
             {
@@ -91,6 +100,15 @@ impl Summary {
                 if execution.outcome.timing() == Timing::Device {
                     add_time(&mut totals.device_ns, &mut None, &execution);
                 }
+            }
+        }
+        for ((graph, outcome), count) in replays {
+            let outcome = Outcome { timing: Timing::Skipped as i32, ..outcome };
+            let node = Execution { id: 0, origin: Default::default(), outcome, times: Default::default() };
+            for shape in referred(&batch.graphs, graph).into_iter().flat_map(|graph| &graph.shape) {
+                let shape = referred(&batch.shapes, *shape).copied().unwrap_or_default();
+                let number = *numbers[shape.kernel as usize].get_or_insert_with(|| self.kernel_number(batch, &shape));
+                self.add_launches(batch, number, &node, &shape, count);
             }
         }
         for gap in &batch.gaps {
@@ -112,24 +130,25 @@ impl Summary {
         })
     }
 
-    fn add_launch(&mut self, batch: &Batch, number: usize, execution: &Execution, shape: &Shape) {
+    /// `count` is more than 1 only for launches without times.
+    fn add_launches(&mut self, batch: &Batch, number: usize, execution: &Execution, shape: &Shape, count: u64) {
         let (kernel, outcome) = (&mut self.kernels[number], execution.outcome);
-        kernel.launches += 1;
+        kernel.launches += count;
         kernel.has_pass_times |= outcome.timing() == Timing::Pass;
         add_time(&mut kernel.device_ns, &mut kernel.last_pass, execution);
         add_time(&mut self.device_ns, &mut self.last_pass, execution);
         let geometry = (shape.dimensions, shape.global, shape.local);
         if kernel.geometries.len() < MAX_GEOMETRIES || kernel.geometries.contains_key(&geometry) {
-            *kernel.geometries.entry(geometry).or_default() += 1;
+            *kernel.geometries.entry(geometry).or_default() += count;
         }
         match (outcome.status(), execution.times.duration_ns()) {
             (Status::Complete, Some(duration)) => kernel.durations.add(duration),
             (Status::Complete, None) => {
-                *self.untimed.entry(outcome.timing().name().unwrap_or("lost")).or_default() += 1
+                *self.untimed.entry(outcome.timing().name().unwrap_or("lost")).or_default() += count
             }
             (status, _) => {
                 let error = (status == Status::Failed).then(|| batch.text(outcome.error).unwrap_or("no error given"));
-                *self.trouble.entry((error.map(String::from), number)).or_default() += 1;
+                *self.trouble.entry((error.map(String::from), number)).or_default() += count;
             }
         }
     }

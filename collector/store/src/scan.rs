@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::schema::{File, STORED_TIMES, Table};
 use crate::segment::{Batches, Source};
 
-/// The most rows of `arguments` in one batch.
-const ARGUMENT_ROWS: usize = 8192;
+/// The most rows in a batch that is expanded from groups.
+const EXPANDED_ROWS: usize = 8192;
 
 /// A part of a table, which can be read on any thread.
 #[derive(Clone)]
@@ -35,10 +35,9 @@ impl Scan {
             Part::Ready(rows) => {
                 Ok(Box::new(std::iter::once(assemble(&wanted, rows.num_rows(), |name| column(rows, name)))))
             }
-            Part::Stored { table: Table::Arguments, source, rows, .. } => read_arguments(source, rows, wanted),
+            Part::Stored { table: Table::Arguments, file, source, rows } => read_arguments(source, *file, rows, wanted),
             Part::Stored { file, source, rows, .. } => {
-                let plan = Plan::new(source, *file, names(&wanted))?;
-                let batches = source.read(*file, &plan.stored, Some(rows))?;
+                let (plan, batches) = read_facts(source, *file, rows, names(&wanted))?;
                 Ok(Box::new(batches.map(move |stored| {
                     let stored = stored?;
                     assemble(&wanted, stored.num_rows(), |name| plan.column(&stored, name))
@@ -137,44 +136,98 @@ fn absolute_time(stored: &RecordBatch, name: &str) -> Result<Int64Array> {
     })
 }
 
+/// The stored columns that `wanted` needs, with replays turned into their nodes' launches.
+fn read_facts<'a>(
+    source: &Source,
+    file: File,
+    rows: &[Range<usize>],
+    wanted: impl IntoIterator<Item = &'a str>,
+) -> Result<(Plan, Batches)> {
+    if file != File::Replays {
+        let plan = Plan::new(source, file, wanted)?;
+        return source.read(file, &plan.stored, Some(rows)).map(|batches| (plan, batches));
+    }
+    let (plan, launches) = (Plan::new(source, File::Launches, wanted)?, File::Launches.schema());
+    let is_needed = |at: &usize| plan.stored.contains(launches.field(*at).name());
+    let stored = Arc::new(launches.project(&Vec::from_iter((0..launches.fields().len()).filter(is_needed)))?);
+    let nodes = Groups::read(source, File::Nodes, "graph", vec!["shapes", "argument_set"])?;
+    let replays = source.read(file, &Vec::from_iter(names(&file.schema()).map(String::from)), Some(rows))?;
+    let batches = nodes.expand(replays, stored, |name, replays, replay_rows, places| {
+        if name != "launch_id" {
+            return follow(&column(replays, name)?, replay_rows);
+        }
+        let ids = numbers::<Int64Type>(replays, "replay_id")?;
+        let id = |(row, place): (&u32, &u32)| ids.value(*row as usize) + 1 + i64::from(*place);
+        Ok(Arc::new(Int64Array::from_iter_values(replay_rows.values().iter().zip(places).map(id))))
+    });
+    Ok((plan, batches))
+}
+
 /// Gives each launch the rows of its set of arguments.
-fn read_arguments(source: &Source, rows: &[Range<usize>], wanted: SchemaRef) -> Result<Batches> {
+fn read_arguments(source: &Source, file: File, rows: &[Range<usize>], wanted: SchemaRef) -> Result<Batches> {
     let (of_launch, of_argument): (Vec<_>, Vec<_>) =
         names(&wanted).partition(|name| matches!(*name, "process_id" | "launch_id"));
-    let launch_plan = Arc::new(Plan::new(source, File::Launches, of_launch.into_iter().chain(["argument_set"]))?);
-    let argument_names: Vec<_> = std::iter::once("argument_set").chain(of_argument).collect();
-    let arguments = read_whole(source, File::Arguments, &argument_names)?;
-    let arguments = RecordBatch::try_from_iter(argument_names.into_iter().zip(arguments))?;
-    let sets = numbers::<UInt32Type>(&arguments, "argument_set")?;
-    let ends = sets.values().chunk_by(|a, b| a == b).scan(0, |end, set| {
-        *end += set.len() as u32;
-        Some(*end)
-    });
-    // Set 0 is the empty one.
-    let starts: Arc<[u32]> = [0, 0].into_iter().chain(ends).collect();
+    let (plan, launches) = read_facts(source, file, rows, of_launch.into_iter().chain(["argument_set"]))?;
+    let sets = Groups::read(source, File::Arguments, "argument_set", of_argument)?;
+    Ok(sets.expand(launches, wanted, move |name, launches, launch_rows, _| {
+        follow(&plan.column(launches, name)?, launch_rows)
+    }))
+}
 
-    let launches = source.read(File::Launches, &launch_plan.stored, Some(rows))?;
-    Ok(Box::new(launches.flat_map(move |launches| -> Batches {
-        let read = launches.and_then(|launches| Ok((numbers::<UInt32Type>(&launches, "argument_set")?, launches)));
-        let (sets, launches) = match read {
-            Ok(read) => read,
-            Err(error) => return Box::new(std::iter::once(Err(error))),
-        };
-        let (plan, starts, arguments, wanted) =
-            (launch_plan.clone(), starts.clone(), arguments.clone(), wanted.clone());
-        let mut pairs = (0..sets.len()).flat_map(move |launch| {
-            let set = sets.value(launch) as usize;
-            starts.get(set..set + 2).map_or(0..0, |ends| ends[0]..ends[1]).map(move |row| (launch as u32, row))
+/// A file whose rows form numbered groups, such as sets of arguments.
+struct Groups {
+    /// The column with the group's number, here and in the rows that refer to one.
+    key: &'static str,
+    members: RecordBatch,
+    starts: Arc<[u32]>,
+}
+
+impl Groups {
+    fn read(source: &Source, file: File, key: &'static str, mut columns: Vec<&str>) -> Result<Self> {
+        columns.push(key);
+        let members = RecordBatch::try_from_iter(columns.iter().zip(read_whole(source, file, &columns)?))?;
+        let numbers = numbers::<UInt32Type>(&members, key)?;
+        let ends = numbers.values().chunk_by(|a, b| a == b).scan(0, |end, group| {
+            *end += group.len() as u32;
+            Some(*end)
         });
-        Box::new(std::iter::from_fn(move || {
-            let (launch_rows, argument_rows): (Vec<_>, Vec<_>) = pairs.by_ref().take(ARGUMENT_ROWS).unzip();
-            let (launch_rows, argument_rows) = (UInt32Array::from(launch_rows), UInt32Array::from(argument_rows));
-            (!launch_rows.is_empty()).then(|| {
-                assemble(&wanted, launch_rows.len(), |name| match arguments.column_by_name(name) {
-                    Some(values) => follow(values, &argument_rows),
-                    None => follow(&plan.column(&launches, name)?, &launch_rows),
+        // Group 0 is the empty one.
+        Ok(Self { key, starts: [0, 0].into_iter().chain(ends).collect(), members })
+    }
+
+    /// Gives a row for each member of each owner's group. A column that members lack comes from
+    /// `of_owner`, given the owners, each row's owner, and each row's place in its group.
+    fn expand(
+        self,
+        owners: Batches,
+        wanted: SchemaRef,
+        of_owner: impl Fn(&str, &RecordBatch, &UInt32Array, &[u32]) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Batches {
+        let shared = Arc::new((self, wanted, of_owner));
+        Box::new(owners.flat_map(move |owners| -> Batches {
+            let (shared, starts) = (shared.clone(), shared.0.starts.clone());
+            let (groups, owners) = match owners.and_then(|rows| Ok((numbers::<UInt32Type>(&rows, shared.0.key)?, rows)))
+            {
+                Ok(read) => read,
+                Err(error) => return Box::new(std::iter::once(Err(error))),
+            };
+            let mut rows = (0..groups.len()).flat_map(move |owner| {
+                let group = groups.value(owner) as usize;
+                let members = starts.get(group..group + 2).map_or(0..0, |ends| ends[0]..ends[1]);
+                members.zip(0..).map(move |(member, place)| (owner as u32, member, place))
+            });
+            Box::new(std::iter::from_fn(move || {
+                let (owner_rows, member_rows, places): (Vec<u32>, Vec<u32>, Vec<u32>) =
+                    rows.by_ref().take(EXPANDED_ROWS).collect();
+                let (owner_rows, member_rows) = (UInt32Array::from(owner_rows), UInt32Array::from(member_rows));
+                let (groups, wanted, of_owner) = &*shared;
+                (!places.is_empty()).then(|| {
+                    assemble(wanted, places.len(), |name| match groups.members.column_by_name(name) {
+                        Some(values) => follow(values, &member_rows),
+                        None => of_owner(name, &owners, &owner_rows, &places),
+                    })
                 })
-            })
+            }))
         }))
-    })))
+    }
 }

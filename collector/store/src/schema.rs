@@ -22,7 +22,8 @@ fn parse(columns: &str) -> SchemaRef {
 const GEOMETRY: &str = "global_x global_y global_z local_x local_y local_z offset_x offset_y offset_z";
 const TIMES: &str = "queued_ns submitted_ns started_ns ended_ns completed_ns duration_ns";
 const OUTCOME: &str = "timing$ status$ error$";
-const ORIGIN: &str = "device_id queue_id context_id thread_id range_id trace_id$ parent_span_id$";
+const ORIGIN: &str = "device_id queue_id context_id thread_id range_id trace_id$ parent_span_id$ links$";
+const RESOURCES: &str = "registers shared_memory_bytes cluster_x cluster_y cluster_z";
 const PARAMETER: &str = "position member name$ type$ group binding kind$";
 const ARGUMENT: &str = "size value$ address allocation_id allocation_offset dynamic_offset";
 const ACTION: &str = "api$ kind$ name$ bytes blocking? \
@@ -62,7 +63,7 @@ impl Table {
         parse(&match self {
             Self::Launches => format!(
                 "process_id$ launch_id api$ backend$ kernel$ dimensions argument_count {GEOMETRY} {TIMES} {OUTCOME} \
-                 replay_id node_id {ORIGIN} kernel_label$ label$"
+                 replay_id node_id {ORIGIN} kernel_label$ label$ {RESOURCES}"
             ),
             Self::Arguments => format!("process_id$ launch_id {PARAMETER} {ARGUMENT}"),
             Self::Commands => format!("process_id$ command_id {ACTION} {TIMES} {OUTCOME} {ORIGIN}"),
@@ -86,16 +87,16 @@ impl Table {
         })
     }
 
-    /// The file that has a row for each of this table's, or for each group of them.
-    pub(crate) fn file(self) -> Option<File> {
+    /// The files that have a row for each of this table's, or for each group of them.
+    pub(crate) fn files(self) -> &'static [File] {
         match self {
-            Self::Launches | Self::Arguments => Some(File::Launches),
-            Self::Commands => Some(File::Commands),
-            Self::Allocations => Some(File::Allocations),
-            Self::Ranges => Some(File::Ranges),
-            Self::Dependencies => Some(File::Dependencies),
-            Self::Gaps => Some(File::Gaps),
-            Self::Queues | Self::Devices | Self::Processes | Self::Runs => None,
+            Self::Launches | Self::Arguments => &[File::Launches, File::Replays],
+            Self::Commands => &[File::Commands],
+            Self::Allocations => &[File::Allocations],
+            Self::Ranges => &[File::Ranges],
+            Self::Dependencies => &[File::Dependencies],
+            Self::Gaps => &[File::Gaps],
+            Self::Queues | Self::Devices | Self::Processes | Self::Runs => &[],
         }
     }
 }
@@ -110,6 +111,10 @@ pub(crate) enum File {
     Ranges,
     Dependencies,
     Gaps,
+    /// Each stands for a launch of every node of its graph.
+    Replays,
+    /// The rows of each graph follow each other, and `graph` numbers the graphs from 1.
+    Nodes,
     Shapes,
     Kernels,
     Actions,
@@ -121,14 +126,16 @@ pub(crate) enum File {
 }
 
 impl File {
-    pub const FACTS: usize = 6;
-    pub const ALL: [Self; 13] = [
+    pub const FACTS: usize = 7;
+    pub const ALL: [Self; 15] = [
         Self::Launches,
         Self::Commands,
         Self::Allocations,
         Self::Ranges,
         Self::Dependencies,
         Self::Gaps,
+        Self::Replays,
+        Self::Nodes,
         Self::Shapes,
         Self::Kernels,
         Self::Actions,
@@ -144,16 +151,18 @@ impl File {
 
     pub fn schema(self) -> SchemaRef {
         parse(&match self {
-            Self::Launches => format!("launch_id origins> outcomes> {STORED_TIMES} shapes> argument_set>"),
+            Self::Launches => format!("launch_id origins> outcomes> {STORED_TIMES} shapes> argument_set> replay_id"),
+            Self::Replays => format!("replay_id origins> outcomes> {STORED_TIMES} graph>"),
+            Self::Nodes => "graph> shapes> argument_set>".into(),
             Self::Commands => format!("command_id origins> outcomes> {STORED_TIMES} actions>"),
             Self::Allocations => return Table::Allocations.schema(),
             Self::Ranges => return Table::Ranges.schema(),
             Self::Dependencies => return Table::Dependencies.schema(),
             Self::Gaps => return Table::Gaps.schema(),
-            Self::Shapes => format!("kernels> dimensions argument_count {GEOMETRY} node_id label$"),
+            Self::Shapes => format!("kernels> dimensions argument_count {GEOMETRY} node_id label$ {RESOURCES}"),
             Self::Kernels => "kernel$ api$ backend$ kernel_label$".into(),
             Self::Actions => ACTION.into(),
-            Self::Origins => format!("process_id$ {ORIGIN} replay_id"),
+            Self::Origins => format!("process_id$ {ORIGIN}"),
             Self::Outcomes => OUTCOME.into(),
             Self::Arguments => format!("argument_set> parameters> {ARGUMENT}"),
             Self::Parameters => PARAMETER.into(),

@@ -146,15 +146,15 @@ impl Snapshot {
 
     /// The parts of a table. They can be read for as long as the snapshot lives.
     pub fn scans(&self, table: Table) -> Result<Vec<Scan>> {
-        Ok(match table.file() {
-            Some(_) => self.stored_scans(table, |process| self.processes.contains_key(process)),
-            None => vec![Scan(Part::Ready(self.described(table).finish()?))],
+        Ok(match table.files() {
+            [_, ..] => self.stored_scans(table, |process| self.processes.contains_key(process)),
+            [] => vec![Scan(Part::Ready(self.described(table).finish()?))],
         })
     }
 
     fn stored_scans(&self, table: Table, is_wanted: impl Fn(&ProcessId) -> bool) -> Vec<Scan> {
-        let scan = |segment: &Segment| {
-            let (file, mut rows) = (table.file()?, Vec::<Range<usize>>::new());
+        let scan = |segment: &Segment, file: File| {
+            let mut rows = Vec::<Range<usize>>::new();
             for (_, next) in segment.rows[file as usize].iter().filter(|(process, _)| is_wanted(process)) {
                 match rows.last_mut() {
                     Some(last) if last.end == next.start => last.end = next.end,
@@ -163,7 +163,7 @@ impl Snapshot {
             }
             (!rows.is_empty()).then(|| Scan(Part::Stored { table, file, source: segment.source.clone(), rows }))
         };
-        self.segments.iter().filter_map(scan).collect()
+        self.segments.iter().flat_map(|segment| table.files().iter().filter_map(|file| scan(segment, *file))).collect()
     }
 
     /// A table that the segments' indexes hold.

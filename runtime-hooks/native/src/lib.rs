@@ -5,6 +5,7 @@
 //! uses a device makes the spool.
 #![cfg(target_os = "linux")]
 
+mod api;
 mod background;
 mod guard;
 mod handles;

@@ -28,36 +28,61 @@ pub fn process_id() -> Option<[u8; 16]> {
 #[inline]
 pub fn launch<'a>(launch: &Launch<'_>, arguments: impl Iterator<Item = Argument<'a>> + Clone) -> WorkId {
     let size = encode::launch_size(launch, arguments.clone());
-    WorkId(append(Class::Launch, size, |out, stamp| encode::launch(out, stamp, launch, arguments)))
+    WorkId(append(Class::Launch, 0, size, |out, stamp| encode::launch(out, stamp, launch, arguments)))
 }
 
 /// Records queue work other than a launch, or a wait. Follow it with [`end`].
 pub fn command(command: &Command<'_>) -> WorkId {
     let size = encode::command_size(command);
-    WorkId(append(Class::Command, size, |out, stamp| encode::command(out, stamp, command)))
+    WorkId(append(Class::Command, 0, size, |out, stamp| encode::command(out, stamp, command)))
+}
+
+/// Defines one version of a graph's kernel nodes. Gives [`GraphId::NONE`] if the spool had no room.
+pub fn graph(nodes: &[Node<'_>]) -> GraphId {
+    let id = GraphId(new_name());
+    if define(Keep::Name, &encode::graph(id, nodes, (entry().detail)())) { id } else { GraphId::NONE }
+}
+
+/// Says that a version of a graph will not be replayed again, so that the shipper can forget it.
+pub fn retire_graph(graph: GraphId) {
+    define(Keep::Name, &encode::retirement(graph.0));
+}
+
+/// Says that a text will not be used again, so that the shipper can forget it.
+pub fn retire_text(text: TextId) {
+    define(Keep::Name, &encode::retirement(text.0));
+}
+
+/// Records a replay of a graph as one command, to be followed with [`end`]. The next `node_count`
+/// ids after the command's are its nodes', in order. If `nodes_are_timed`, each needs an [`end`] of
+/// its own; if not, they share the command's status and have no times.
+pub fn replay(command: &Command<'_>, graph: GraphId, node_count: u32, nodes_are_timed: bool) -> WorkId {
+    let replay = record::Replay { graph, node_count: node_count.min(record::MAX_NODES), nodes_are_timed };
+    let size = encode::command_size(command) + size_of::<record::Replay>();
+    WorkId(append(Class::Command, replay.node_count, size, |out, stamp| encode::replay(out, stamp, command, replay)))
 }
 
 /// Records how a launch or command ended. Call it once for each.
 #[inline]
 pub fn end(work: WorkId, ending: &Ending) {
-    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, now_ns()));
+    append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, now_ns()));
 }
 
 /// Gives an indirect launch its global size. Call it before [`end`].
 pub fn resize(work: WorkId, global: [u64; 3]) {
-    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
+    append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
 }
 
 /// Records that a synchronisation which began at `began_ns` succeeded. That proves the work queued
 /// before it complete, even if its [`end`] is lost.
 pub fn synchronized(drained: Drained, began_ns: u64) {
-    append(Class::Update, record::UPDATE_SIZE, |out, stamp| encode::synchronized(out, stamp, drained, began_ns));
+    append(Class::Update, 0, record::UPDATE_SIZE, |out, stamp| encode::synchronized(out, stamp, drained, began_ns));
 }
 
 /// Records that `device`'s clock read `device_ns` at a moment between the two host times.
 /// Optional: without it the shipper bounds the clock by when work was queued and seen to end.
 pub fn calibrate(device: DeviceId, device_ns: u64, host_before_ns: u64, host_after_ns: u64) {
-    append(Class::Update, record::UPDATE_SIZE, |out, _| {
+    append(Class::Update, 0, record::UPDATE_SIZE, |out, _| {
         encode::calibration(out, device, device_ns, host_before_ns, host_after_ns)
     });
 }
@@ -74,11 +99,11 @@ pub fn set_scope(scope: Scope) {
 
 /// Opens a range inside `parent`. [`Scope::with_range`] puts work inside it.
 pub fn open_range(name: TextId, parent: Scope) -> RangeId {
-    RangeId(append(Class::Range, record::UPDATE_SIZE, |out, stamp| encode::open_range(out, stamp, name, parent)))
+    RangeId(append(Class::Range, 0, record::UPDATE_SIZE, |out, stamp| encode::open_range(out, stamp, name, parent)))
 }
 
 pub fn close_range(range: RangeId) {
-    append(Class::Update, record::UPDATE_SIZE, |out, _| encode::close_range(out, range, now_ns()));
+    append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::close_range(out, range, now_ns()));
 }
 
 /// Writes `text` to the spool, cut to [`record::MAX_TEXT_BYTES`]. Every call writes it anew, so
@@ -153,16 +178,16 @@ fn define(keep: Keep, definition: &[u8]) -> bool {
 /// Writes one record of at most `size` bytes to the calling thread's chunk, and gives its id.
 #[inline]
 #[allow(unsafe_code)]
-fn append(class: Class, size: usize, write: impl FnOnce(&mut Cursor<'_>, &record::Stamp)) -> u64 {
+fn append(class: Class, nodes: u32, size: usize, write: impl FnOnce(&mut Cursor<'_>, &record::Stamp)) -> u64 {
     let entry = entry();
     let mut reservation = Reservation::default();
-    (entry.reserve)(class, size, &mut reservation);
+    (entry.reserve)(class, nodes, size, &mut reservation);
     if !reservation.bytes.is_null() {
         // SAFETY: `reserve` lends this thread `size` bytes until it calls `publish`.
         let mut out = Cursor::new(unsafe { std::slice::from_raw_parts_mut(reservation.bytes, size) });
         write(&mut out, &reservation.stamp);
         // SAFETY: this follows a successful `reserve` on this thread, of no fewer bytes.
-        unsafe { (entry.publish)(class, out.finish()) };
+        unsafe { (entry.publish)(class, nodes, out.finish()) };
     }
     reservation.stamp.id
 }

@@ -8,6 +8,7 @@
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::config::ArgumentDetail;
 use crate::record::Stamp;
 use crate::vocabulary::Scope;
 
@@ -51,8 +52,10 @@ pub struct Entry {
     pub(crate) process_id: extern "C" fn(&mut [u8; 16]) -> bool,
     pub(crate) now_ns: extern "C" fn() -> u64,
     pub(crate) forks: extern "C" fn() -> u64,
-    pub(crate) reserve: extern "C" fn(Class, usize, &mut Reservation),
-    pub(crate) publish: unsafe extern "C" fn(Class, usize),
+    pub(crate) detail: extern "C" fn() -> ArgumentDetail,
+    /// The `u32` here and in `publish` is the number of graph nodes that the event also stands for.
+    pub(crate) reserve: extern "C" fn(Class, u32, usize, &mut Reservation),
+    pub(crate) publish: unsafe extern "C" fn(Class, u32, usize),
     pub(crate) define: unsafe extern "C" fn(Keep, *const u8, usize) -> bool,
     pub(crate) new_name_id: extern "C" fn() -> u32,
     pub(crate) new_allocation_id: extern "C" fn() -> u64,
@@ -71,8 +74,8 @@ static LOCAL_ENTRY: Entry = {
     extern "C" fn process_id(_: &mut [u8; 16]) -> bool {
         false
     }
-    extern "C" fn reserve(_: Class, _: usize, _: &mut Reservation) {}
-    extern "C" fn publish(_: Class, _: usize) {}
+    extern "C" fn reserve(_: Class, _: u32, _: usize, _: &mut Reservation) {}
+    extern "C" fn publish(_: Class, _: u32, _: usize) {}
     extern "C" fn define(_: Keep, _: *const u8, _: usize) -> bool {
         false
     }
@@ -82,6 +85,7 @@ static LOCAL_ENTRY: Entry = {
         process_id,
         now_ns: nothing,
         forks: nothing,
+        detail: nothing,
         reserve,
         publish,
         define,

@@ -11,11 +11,14 @@ pub mod config;
 mod entry;
 mod process_local;
 pub mod record;
+mod scopes;
 #[cfg(target_os = "linux")]
 pub mod spool;
+mod traceparent;
 mod vocabulary;
 
 pub use api::*;
 pub use entry::{Entry, local_entry, use_library_recorder};
 pub use process_local::ProcessLocal;
+pub use scopes::{pop_range, push_range, set_context};
 pub use vocabulary::*;

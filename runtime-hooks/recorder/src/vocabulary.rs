@@ -26,6 +26,8 @@ ids! {
     /// A kernel's name and parameters.
     KernelId(u32);
     QueueId(u32);
+    /// One version of a graph's kernel nodes.
+    GraphId(u32);
     ContextId(u32);
     DeviceId(u32);
     /// A string that was written to the spool once.
@@ -62,6 +64,8 @@ named! {
         Cuda = 6 "cuda",
         Hip = 7 "hip",
         OpenMp = 8 "openmp",
+        /// A runtime that reports its own launches through the C API.
+        Custom = 9 "custom",
     }
 }
 
@@ -149,21 +153,27 @@ pub struct TraceContext {
 pub struct Scope {
     /// The innermost open range.
     pub range: RangeId,
+    /// The outermost, which is the root of a trace if there is no context.
+    pub root_range: RangeId,
     /// The innermost context that the program set.
     pub context: TraceContext,
     /// Non-zero if `range` was opened inside `context`, and so is the nearer parent.
     pub range_is_parent: u32,
+    /// The `traceparent`s of further requests that the work serves, separated by commas.
+    pub links: TextId,
+    padding: u32,
 }
 
 impl Scope {
     /// This scope, inside `context`.
     pub fn with_context(self, context: TraceContext) -> Self {
-        Self { range: self.range, context, range_is_parent: 0 }
+        Self { context, range_is_parent: 0, ..self }
     }
 
     /// This scope, inside `range`.
     pub fn with_range(self, range: RangeId) -> Self {
-        Self { range, context: self.context, range_is_parent: 1 }
+        let root_range = if self.range == RangeId::NONE { range } else { self.root_range };
+        Self { range, root_range, range_is_parent: 1, ..self }
     }
 }
 
@@ -280,6 +290,29 @@ pub struct Launch<'a> {
     pub scope: Option<Scope>,
     /// Such as the label of the pass it is in.
     pub label: TextId,
+    pub resources: Option<Resources>,
+}
+
+/// What a launch takes of the device, beside its geometry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    /// For each work-item.
+    pub registers: Option<u32>,
+    /// For each group: static and dynamic together.
+    pub shared_memory_bytes: Option<u32>,
+    /// Groups in a cluster.
+    pub cluster: Option<[u32; 3]>,
+}
+
+/// A kernel in a graph.
+#[derive(Clone, Copy, Debug)]
+pub struct Node<'a> {
+    /// The same in every version of the graph. Not 0, and below 2^53.
+    pub id: u64,
+    pub kernel: KernelId,
+    pub geometry: Geometry,
+    pub resources: Option<Resources>,
+    pub arguments: &'a [Argument<'a>],
 }
 
 /// One end of a transfer.

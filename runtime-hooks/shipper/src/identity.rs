@@ -48,19 +48,13 @@ pub fn describe(identity: &Identity) -> Process {
 
 /// The context that the process was started in.
 pub fn inherited_context(identity: &Identity) -> Option<TraceContext> {
-    let context = parse_traceparent(identity.get("TRACEPARENT")?)?;
+    let context = context_message(launchtrace_recorder::TraceContext::parse(identity.get("TRACEPARENT")?)?);
     Some(TraceContext { trace_state: identity.get("TRACESTATE").unwrap_or_default().trim().to_owned(), ..context })
 }
 
-/// Reads a W3C `traceparent`. A version after 00 may have more fields.
-pub fn parse_traceparent(text: &str) -> Option<TraceContext> {
-    let mut fields = text.trim().split('-');
-    let mut field = |bytes| hex::decode(fields.next()?).ok().filter(|field| field.len() == bytes);
-    let (version, trace_id, span_id, flags) = (field(1)?[0], field(16)?, field(8)?, field(1)?[0]);
-    let is_set = |id: &[u8]| id.iter().any(|byte| *byte != 0);
-    let is_valid =
-        version != 0xff && (version != 0 || fields.next().is_none()) && is_set(&trace_id) && is_set(&span_id);
-    is_valid.then(|| TraceContext { trace_id, span_id, flags: flags.into(), trace_state: String::new() })
+pub fn context_message(context: launchtrace_recorder::TraceContext) -> TraceContext {
+    let launchtrace_recorder::TraceContext { trace_id, span_id, flags } = context;
+    TraceContext { trace_id: trace_id.into(), span_id: span_id.into(), flags, trace_state: String::new() }
 }
 
 fn key_values(list: &str) -> impl Iterator<Item = (String, String)> {
@@ -81,22 +75,6 @@ fn pod_uid(cgroup: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn traceparent_follows_the_w3c_rules() {
-        let (trace, span) = ("0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331");
-        let context = parse_traceparent(&format!(" 00-{trace}-{span}-01\n")).unwrap();
-        assert_eq!((hex::encode(context.trace_id), hex::encode(context.span_id)), (trace.into(), span.into()));
-        assert_eq!(parse_traceparent(&format!("01-{trace}-{span}-00-more")).unwrap().flags, 0);
-        let zeros = "0".repeat(32);
-        let refused = [
-            format!("00-{trace}-{span}-01-more"),
-            format!("ff-{trace}-{span}-01"),
-            format!("00-{zeros}-{span}-01"),
-            format!("00-{trace}-{span}"),
-        ];
-        assert_eq!(refused.map(|text| parse_traceparent(&text)), [None, None, None, None]);
-    }
 
     #[test]
     fn container_and_pod_come_from_the_cgroup() {

@@ -13,7 +13,7 @@ mod shipment;
 
 pub use connect::{connect, connect_now};
 pub use directory::{Orphans, RunDir, Shipper};
-pub use identity::parse_traceparent;
+
 pub use in_process::ship_this_process;
 pub use shipment::{Exit, Observer};
 pub use tonic::transport::Channel;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use launchtrace_proto::v1::ingest_service_client::IngestServiceClient;
-use launchtrace_proto::v1::{Batch, Gap, Process, SendRequest, TraceContext};
+use launchtrace_proto::v1::{Batch, Executions, Gap, Process, SendRequest, TraceContext};
 use launchtrace_recorder::config::ArgumentDetail;
 use launchtrace_recorder::now_ns;
 use launchtrace_recorder::spool::{Advance, Losses, Spool};
@@ -187,8 +187,12 @@ impl Shipment {
         tracing::warn!("dropping a batch of {}: {problem}", self.path.display());
         let refused = std::mem::take(&mut self.state.batch);
         let mut gaps = refused.gaps.clone();
-        for (what, columns) in [("launches", refused.launch_columns()), ("commands", refused.command_columns())] {
-            let count = (0..columns.id.len()).filter(|row| !refused.outcome(columns, *row).open).count() as u64;
+        let finals = |columns: &Executions| {
+            Vec::from_iter((0..columns.id.len()).filter(|row| !refused.outcome(columns, *row).open))
+        };
+        let (launches, commands) = (finals(refused.launch_columns()), finals(refused.command_columns()));
+        let nodes: usize = commands.iter().map(|row| refused.node_count(*row)).sum();
+        for (what, count) in [("launches", (launches.len() + nodes) as u64), ("commands", commands.len() as u64)] {
             let gap = Gap { reason: "batch_refused".into(), what: what.into(), count: Some(count), ..Gap::default() };
             gaps.extend((count > 0).then_some(gap));
         }

@@ -1,6 +1,6 @@
 //! A sandbox in which to run the command, and the servers to run it against.
 
-mod rotel;
+pub mod rotel;
 mod server;
 mod sink;
 
@@ -135,4 +135,11 @@ impl Sandbox {
         let ended = || self.scalar("SELECT count(*) FROM processes WHERE ended") == json!(processes);
         eventually("the processes to be shipped", || ended().then_some(()));
     }
+}
+
+/// One of the package's examples, which cargo builds with the tests.
+pub fn example(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_BIN_EXE_launchtrace")).with_file_name("examples").join(name);
+    assert!(path.exists(), "{} is missing: `cargo build --examples` makes it", path.display());
+    path
 }

@@ -30,13 +30,17 @@ impl Server {
         });
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         super::text(&std::fs::read(&self.log).unwrap())
     }
 
     /// Signals it, and waits for it to end.
     pub fn end(&mut self, signal: Signal) -> ExitStatus {
-        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
         self.child.wait().unwrap()
     }
 }

@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue, any_value};
+use opentelemetry_proto::tonic::trace::v1::span::Link;
 use prost::Message;
 
 use super::{Value, json};
@@ -25,7 +26,7 @@ pub struct Received {
     pub at: Instant,
     pub headers: HeaderMap,
     /// Each has `name`, `trace_id`, `span_id` and `parent_span_id` in hex, `start_ns`, `end_ns`,
-    /// `trace_state`, `error`, and the objects `attributes` and `resource`.
+    /// `trace_state`, `links`, `error`, and the objects `attributes` and `resource`.
     pub spans: Vec<Value>,
 }
 
@@ -82,6 +83,7 @@ impl Shared {
                     "start_ns": span.start_time_unix_nano,
                     "end_ns": span.end_time_unix_nano,
                     "trace_state": span.trace_state,
+                    "links": Vec::from_iter(span.links.iter().map(link)),
                     "error": span.status.filter(|status| status.code == 2).map(|status| status.message),
                     "attributes": object(span.attributes),
                     "resource": resource,
@@ -92,6 +94,10 @@ impl Shared {
         script.received.push(Received { at: Instant::now(), headers, spans });
         script.answers.pop_front()
     }
+}
+
+fn link(link: &Link) -> Value {
+    json!({"trace_id": hex::encode(&link.trace_id), "span_id": hex::encode(&link.span_id)})
 }
 
 fn object(attributes: Vec<KeyValue>) -> Value {

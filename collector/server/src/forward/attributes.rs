@@ -57,6 +57,11 @@ impl Attributes {
         }
     }
 
+    pub fn range(&mut self, range: &Execution) {
+        self.id("gpu.range.id", range.id);
+        self.id("thread.id", range.origin.thread_id);
+    }
+
     pub fn launch(&mut self, batch: &Batch, row: usize, id: u64, with_values: bool) {
         let shape = batch.shape(row);
         self.number("gpu.launch.id", id);
@@ -71,6 +76,10 @@ impl Attributes {
         self.size("gpu.kernel.global_size", shape.global);
         self.size("gpu.kernel.local_size", shape.local);
         self.size("gpu.kernel.global_offset", Some(shape.offset.unwrap_or_default()));
+        self.size("gpu.kernel.cluster_size", shape.cluster);
+        self.number("gpu.kernel.registers", shape.registers.map(u64::from));
+        self.number("gpu.kernel.shared_memory_bytes", shape.shared_memory_bytes.map(u64::from));
+        self.id("gpu.graph.node_id", shape.node_id);
         self.number("gpu.kernel.argument_count", shape.argument_count.map(u64::from));
         for argument in batch.argument_set(batch.launch_references(row).1).take(MAX_ARGUMENTS) {
             let parameter = argument.parameter;
@@ -95,6 +104,7 @@ impl Attributes {
         self.text("gpu.command.kind", batch.text(action.kind));
         self.text("gpu.command.name", batch.text(action.name));
         self.number("gpu.command.bytes", action.bytes);
+        self.id("gpu.graph.launches", batch.node_count(row) as u64);
         self.add("gpu.command.blocking", action.blocking.map(Value::BoolValue));
         self.id("gpu.command.source.allocation_id", action.source_allocation_id);
         self.id("gpu.command.destination.allocation_id", action.destination_allocation_id);

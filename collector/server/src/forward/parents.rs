@@ -24,6 +24,7 @@ pub fn span_id(process: &[u8; 16], id: u64) -> [u8; 8] {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parent {
     pub trace_id: [u8; 16],
+    /// Zeros for an outermost range that has no context, and is a root itself.
     pub span_id: [u8; 8],
     pub trace_state: String,
     /// For work with no context: the second whose root span it shares.
@@ -45,7 +46,13 @@ impl Parents {
 
 fn find(batch: &Batch, origin: &Origin, second: u64) -> Option<Parent> {
     let process = batch.process_id();
-    let Some(context) = referred(&batch.contexts, origin.trace) else {
+    let context = referred(&batch.contexts, origin.trace);
+    if context.is_none() && origin.root_range_id != 0 {
+        let trace_id = derived(&process, b"tree", origin.root_range_id);
+        let span_id = if origin.range_id == 0 { [0; 8] } else { span_id(&process, origin.range_id) };
+        return Some(Parent { trace_id, span_id, trace_state: String::new(), root_second: None });
+    }
+    let Some(context) = context else {
         let trace_id = derived(&process, b"root", second);
         let span_id = std::array::from_fn(|byte| trace_id[byte]);
         return Some(Parent { trace_id, span_id, trace_state: String::new(), root_second: Some(second) });
@@ -66,7 +73,7 @@ impl Parent {
         Span {
             trace_id: self.trace_id.into(),
             span_id: id.into(),
-            parent_span_id: self.span_id.into(),
+            parent_span_id: if self.span_id == [0; 8] { Vec::new() } else { self.span_id.into() },
             trace_state: self.trace_state.clone(),
             flags: SAMPLED,
             name: super::attributes::cut(name, 128).into(),

@@ -4,8 +4,9 @@ use std::hash::BuildHasher;
 use std::time::Instant;
 
 use foldhash::HashSet;
-use launchtrace_proto::v1::{Batch, Status};
-use launchtrace_proto::{Execution, referred};
+use launchtrace_proto::v1::{Batch, Outcome, Status};
+use launchtrace_proto::{Execution, Times, referred};
+use launchtrace_recorder::TraceContext;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{self as otlp, Span, status::StatusCode};
 
@@ -15,17 +16,21 @@ use super::parents::{Parent, Parents, SECOND_NS, span_id};
 use super::thinning::{Candidate, Kept, Thinning};
 use super::traces::Traces;
 
+/// OpenTelemetry's own default limit.
+const MAX_LINKS: usize = 128;
+
 /// Its time on the device, else the moment of its enqueue.
 pub fn interval(work: &Execution) -> (u64, u64) {
     let first = work.times.to_array().into_iter().flatten().next().unwrap_or(0);
     work.times.started.zip(work.times.ended).unwrap_or((first, first))
 }
 
-/// A row of `launches` or of `commands`.
+/// A row of `launches`, `commands` or `ranges`.
 #[derive(Clone, Copy)]
 pub enum WorkRow {
     Launch(usize),
     Command(usize),
+    Range(usize),
 }
 
 impl WorkRow {
@@ -34,13 +39,24 @@ impl WorkRow {
             (0..batch.launch_count()).map(|row| (Self::Launch(row), batch.execution(batch.launch_columns(), row)));
         let commands =
             (0..batch.command_count()).map(|row| (Self::Command(row), batch.execution(batch.command_columns(), row)));
-        launches.chain(commands)
+        let ranges = batch.ranges.iter().enumerate().map(|(row, range)| {
+            let mut origin = referred(&batch.origins, range.origin).copied().unwrap_or_default();
+            if origin.root_range_id == 0 {
+                origin.root_range_id = range.id;
+            }
+            let status = if range.ended_ns == 0 { Status::Unspecified } else { Status::Complete };
+            let outcome = Outcome { status: status as i32, open: range.open, ..Outcome::default() };
+            let times = Times::ordered([range.started_ns, 0, range.started_ns, range.ended_ns, 0]);
+            (Self::Range(row), Execution { id: range.id, origin, outcome, times })
+        });
+        launches.chain(commands).chain(ranges)
     }
 
     fn name(self, batch: &Batch) -> &str {
         let name = match self {
             Self::Launch(row) => referred(&batch.kernels, batch.shape(row).kernel).map(|kernel| kernel.name.as_str()),
             Self::Command(row) => batch.text(batch.action(row).kind),
+            Self::Range(row) => batch.text(batch.ranges[row].name),
         };
         name.filter(|name| !name.is_empty()).unwrap_or("unknown")
     }
@@ -86,12 +102,18 @@ impl SpanMaker {
         };
         let (trace, has_failed) =
             (self.traces.get(parent.trace_id, making.now), work.outcome.status() != Status::Complete);
-        // Past the cap, failures get as many places again.
-        if self.options.per_trace != 0
-            && trace.spans >= self.options.per_trace.saturating_mul(1 + u64::from(has_failed))
-        {
+        // A range ends after the spans inside it, and they need it. So it gets room past the cap, as
+        // failures do, and an outermost one always has a place.
+        let is_range = matches!(row, WorkRow::Range(_));
+        let cap = self.options.per_trace.saturating_mul(1 + u64::from(has_failed || is_range));
+        let is_outermost = is_range && work.origin.range_id == 0 && work.origin.trace == 0;
+        if cap != 0 && trace.spans >= cap && !is_outermost {
             self.withheld += 1;
-            return trace.sum_up(process, making.resource, parent, work, matches!(row, WorkRow::Launch(_)));
+            if !is_range {
+                let launches = if let WorkRow::Command(row) = row { batch.node_count(row) as u64 } else { 1 };
+                trace.sum_up(process, making.resource, parent, work, launches, matches!(row, WorkRow::Command(_)));
+            }
+            return;
         }
         let (id, name) = (span_id(&process, work.id), row.name(batch));
         let Some(kept) = self.thinning.judge(&Candidate {
@@ -111,8 +133,11 @@ impl SpanMaker {
         match row {
             WorkRow::Launch(row) => attributes.launch(batch, row, work.id, self.options.values),
             WorkRow::Command(row) => attributes.command(batch, row, work.id),
+            WorkRow::Range(_) => attributes.range(work),
         }
-        attributes.execution(work);
+        if !is_range {
+            attributes.execution(work);
+        }
         let error = batch.text(work.outcome.error);
         attributes.text("error.type", error);
         let message = cut(error.unwrap_or(work.outcome.status().name()), 1024);
@@ -120,9 +145,20 @@ impl SpanMaker {
             attributes: attributes.0,
             status: has_failed.then(|| otlp::Status { message: message.into(), code: StatusCode::Error as i32 }),
             trace_state: trace_state(parent, kept),
+            links: batch.text(work.origin.links).map(links).unwrap_or_default(),
             ..parent.child(id, name, start_ns, end_ns)
         });
     }
+}
+
+fn links(traceparents: &str) -> Vec<otlp::span::Link> {
+    let link = |TraceContext { trace_id, span_id, flags }| otlp::span::Link {
+        trace_id: trace_id.into(),
+        span_id: span_id.into(),
+        flags,
+        ..Default::default()
+    };
+    traceparents.split(',').filter_map(TraceContext::parse).take(MAX_LINKS).map(link).collect()
 }
 
 /// Ours goes first, as the W3C's rules ask of a changed entry.

@@ -65,7 +65,8 @@ impl Trace {
         resource: &Resource,
         parent: &Parent,
         work: &Execution,
-        is_launch: bool,
+        launches: u64,
+        is_command: bool,
     ) {
         let (start_ns, end_ns) = super::spans::interval(work);
         let overflow = self.overflow.get_or_insert_with(|| {
@@ -75,11 +76,10 @@ impl Trace {
         });
         overflow.span.start_time_unix_nano = overflow.span.start_time_unix_nano.min(start_ns);
         overflow.span.end_time_unix_nano = overflow.span.end_time_unix_nano.max(end_ns);
-        if is_launch {
-            overflow.launches += 1;
+        overflow.launches += launches;
+        overflow.commands += u64::from(is_command);
+        if launches > 0 {
             overflow.device_ns = overflow.device_ns.saturating_add(work.times.duration_ns().unwrap_or(0));
-        } else {
-            overflow.commands += 1;
         }
     }
 }

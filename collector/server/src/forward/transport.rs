@@ -161,6 +161,10 @@ fn grpc_client(settings: &Forwarding) -> Result<TraceServiceClient<Channel>> {
 
 fn http_client(settings: &Forwarding) -> Result<Client<HttpsConnector<HttpConnector>, Full<Bytes>>> {
     let certificates = |pem: &[u8]| CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but the other provider takes minutes to build"
+    )]
     let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let tls = match &settings.trusted {

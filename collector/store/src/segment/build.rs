@@ -62,12 +62,16 @@ pub struct SegmentBuilder {
     outcomes: Distinct<Outcome>,
     parameters: Distinct<Parameter>,
     argument_sets: Distinct<Vec<u8>>,
+    graphs: Distinct<Vec<(u32, u32)>>,
 }
 
 impl SegmentBuilder {
     pub fn new(keep: Keep) -> Self {
         let mut argument_sets = Distinct::default();
+        let mut graphs = Distinct::default();
+        // Number 0 is the empty one.
         argument_sets.number(&[][..], || ());
+        graphs.number(&[][..], || ());
         Self {
             keeps_open: keep == Keep::Open,
             files: File::ALL.iter().map(|file| Rows::new(file.schema())).collect(),
@@ -82,6 +86,7 @@ impl SegmentBuilder {
             outcomes: Distinct::default(),
             parameters: Distinct::default(),
             argument_sets,
+            graphs,
         }
     }
 
@@ -94,31 +99,52 @@ impl SegmentBuilder {
         let process_id = hex::encode(batch.process_id());
         let before: [usize; File::FACTS] = std::array::from_fn(|file| self.files[file].len());
         let texts = renumber(&batch.texts, |text| self.texts.number(text.as_str(), || ()));
-        let origins = self.add_origins(batch, process, &process_id);
-        let outcomes = self.add_outcomes(batch, &texts);
+        let origins = self.add_origins(batch, process, &process_id, &texts);
+        let outcomes = self.add_outcomes(batch, &texts, |outcome| outcome);
         let (shapes, argument_sets) = (self.add_shapes(batch, &texts), self.add_argument_sets(batch));
         let actions = self.add_actions(batch, &texts);
 
-        let keeps_open = self.keeps_open;
-        let execution = |columns: &Executions, row: usize| {
-            (batch.outcome(columns, row).open == keeps_open).then(|| {
-                let [a, b, c, d, e, f, g] = stored_times(columns.times(row, batch.epoch_ns));
+        let graphs = self.add_graphs(batch, &shapes, &argument_sets);
+        let untimed =
+            |outcome: Outcome| Outcome { timing: if outcome.open { 0 } else { Timing::Skipped as i32 }, ..outcome };
+        let node_outcomes =
+            if batch.graphs.is_empty() { Vec::new() } else { self.add_outcomes(batch, &texts, untimed) };
+
+        // The three files begin with the same columns.
+        let row_of =
+            |columns: &Executions, row: usize, outcomes: &[u32], times: Times, [x, y, z]: [Cell<'static>; 3]| {
+                let [a, b, c, d, e, f, g] = stored_times(times);
                 let (origin, outcome) = (cell(&columns.origin, row) as usize, cell(&columns.outcome, row) as usize);
-                let (origin, outcome) = (cell(&origins, origin), cell(&outcomes, outcome));
-                cells![columns.id[row], origin, outcome, a, b, c, d, e, f, g, 0u32, 0u32]
-            })
+                cells![columns.id[row], cell(&origins, origin), cell(outcomes, outcome), a, b, c, d, e, f, g, x, y, z]
+            };
+        let keeps_open = self.keeps_open;
+        let kept = |columns| {
+            let columns: &Executions = columns;
+            (0..columns.id.len()).filter(move |row| batch.outcome(columns, *row).open == keeps_open)
         };
-        for row in 0..batch.launch_count() {
-            if let Some(mut cells) = execution(batch.launch_columns(), row) {
-                let (shape, set) = batch.launch_references(row);
-                [cells[10], cells[11]] = cells![cell(&shapes, shape as usize), cell(&argument_sets, set as usize)];
-                self.files[File::Launches as usize].push(&cells);
-            }
+        let columns = batch.launch_columns();
+        for row in kept(columns) {
+            let (shape, set) = batch.launch_references(row);
+            let replay = referred(&batch.origins, cell(&columns.origin, row)).map_or(0, |origin| origin.replay_id);
+            let rest =
+                cells![cell(&shapes, shape as usize), cell(&argument_sets, set as usize), Cell::non_zero(replay)];
+            self.files[File::Launches as usize].push(&row_of(
+                columns,
+                row,
+                &outcomes,
+                columns.times(row, batch.epoch_ns),
+                rest,
+            ));
         }
-        for row in 0..batch.command_count() {
-            if let Some(mut cells) = execution(batch.command_columns(), row) {
-                cells[10] = cell(&actions, batch.action_reference(row) as usize).into();
-                self.files[File::Commands as usize].push(&cells[..11]);
+        let columns = batch.command_columns();
+        for row in kept(columns) {
+            let (times, action) =
+                (columns.times(row, batch.epoch_ns), cell(&actions, batch.action_reference(row) as usize));
+            self.files[File::Commands as usize].push(&row_of(columns, row, &outcomes, times, [action.into(); 3])[..11]);
+            if let graph @ 1.. = cell(&graphs, batch.action(row).graph as usize) {
+                let queued = Times { queued: times.queued, ..Times::default() };
+                self.files[File::Replays as usize]
+                    .push(&row_of(columns, row, &node_outcomes, queued, [graph.into(); 3])[..11]);
             }
         }
         self.add_plain_rows(batch, &process_id);
@@ -148,24 +174,39 @@ impl SegmentBuilder {
         number
     }
 
-    fn add_origins(&mut self, batch: &Batch, process: u32, process_id: &str) -> Vec<u32> {
+    fn add_origins(&mut self, batch: &Batch, process: u32, process_id: &str, texts: &[u32]) -> Vec<u32> {
         let contexts = renumber(&batch.contexts, |context| self.contexts.number(context, || ()));
         renumber(&batch.origins, |origin| {
-            self.origins.number(&(process, Origin { trace: cell(&contexts, origin.trace as usize), ..*origin }), || {
-                let [trace_id, span_id] = &trace_ids(batch, origin);
+            let (trace, links) = (cell(&contexts, origin.trace as usize), cell(texts, origin.links as usize));
+            self.origins.number(&(process, Origin { trace, links, replay_id: 0, ..*origin }), || {
+                let ([trace_id, span_id], links) = (&trace_ids(batch, origin), batch.text(origin.links));
                 let ids = [origin.device_id, origin.queue_id, origin.context_id, origin.thread_id, origin.range_id];
                 let [a, b, c, d, e] = ids.map(Cell::non_zero);
-                let replay = Cell::non_zero(origin.replay_id);
-                self.files[File::Origins as usize].push(&cells![process_id, a, b, c, d, e, trace_id, span_id, replay]);
+                self.files[File::Origins as usize].push(&cells![process_id, a, b, c, d, e, trace_id, span_id, links]);
             })
         })
     }
 
-    fn add_outcomes(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
+    fn add_outcomes(&mut self, batch: &Batch, texts: &[u32], adjust: impl Fn(Outcome) -> Outcome) -> Vec<u32> {
         renumber(&batch.outcomes, |outcome| {
-            self.outcomes.number(&Outcome { error: cell(texts, outcome.error as usize), ..*outcome }, || {
+            let outcome = adjust(*outcome);
+            self.outcomes.number(&Outcome { error: cell(texts, outcome.error as usize), ..outcome }, || {
                 let row = cells![outcome.timing().name(), outcome.status().name(), batch.text(outcome.error)];
                 self.files[File::Outcomes as usize].push(&row);
+            })
+        })
+    }
+
+    fn add_graphs(&mut self, batch: &Batch, shapes: &[u32], argument_sets: &[u32]) -> Vec<u32> {
+        renumber(&batch.graphs, |graph| {
+            let node = |at: usize| {
+                (cell(shapes, graph.shape[at] as usize), cell(argument_sets, cell(&graph.argument_set, at) as usize))
+            };
+            let (nodes, fresh) = (Vec::from_iter((0..graph.shape.len()).map(node)), self.graphs.0.len() as u32);
+            self.graphs.number(nodes.as_slice(), || {
+                nodes
+                    .iter()
+                    .for_each(|(shape, set)| self.files[File::Nodes as usize].push(&cells![fresh, *shape, *set]))
             })
         })
     }
@@ -184,7 +225,13 @@ impl SegmentBuilder {
                     &size(shape.global),
                     &size(shape.local),
                     &size(Some(shape.offset.unwrap_or_default())),
-                    &cells![Cell::non_zero(shape.node_id), batch.text(shape.label)],
+                    &cells![
+                        Cell::non_zero(shape.node_id),
+                        batch.text(shape.label),
+                        shape.registers,
+                        shape.shared_memory_bytes
+                    ],
+                    &size(shape.cluster),
                 ];
                 self.files[File::Shapes as usize].push(&row.concat());
             })
@@ -194,7 +241,7 @@ impl SegmentBuilder {
     fn add_actions(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
         renumber(&batch.actions, |action| {
             let [kind, api, name] = [action.kind, action.api, action.name].map(|text| cell(texts, text as usize));
-            self.actions.number(&Action { kind, api, name, ..*action }, || {
+            self.actions.number(&Action { kind, api, name, graph: 0, ..*action }, || {
                 self.files[File::Actions as usize].push(&cells![
                     batch.text(action.api),
                     batch.text(action.kind),

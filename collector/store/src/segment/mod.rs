@@ -100,8 +100,10 @@ fn encode(rows: &RecordBatch) -> parquet::errors::Result<Bytes> {
     for name in rows.schema().fields().iter().map(|field| field.name().as_str()) {
         // Rising numbers are stored as steps. Noisy small ones are split by byte, for zstd.
         let encoding = match name {
-            "launch_id" | "command_id" | "id" | "waits_for_id" | "anchor_ns" | "to_queued_ns" | "to_started_ns"
-            | "allocated_ns" | "freed_ns" | "started_ns" | "ended_ns" | "argument_set" => Encoding::DELTA_BINARY_PACKED,
+            "launch_id" | "command_id" | "replay_id" | "id" | "waits_for_id" | "anchor_ns" | "to_queued_ns"
+            | "to_started_ns" | "allocated_ns" | "freed_ns" | "started_ns" | "ended_ns" | "argument_set" => {
+                Encoding::DELTA_BINARY_PACKED
+            }
             "to_submitted_ns" | "duration_ns" | "to_ended_ns" | "to_completed_ns" => Encoding::BYTE_STREAM_SPLIT,
             _ => continue,
         };

@@ -55,6 +55,7 @@ fn launch<F: Enqueue>(call: &mut Call<F>, handle: Handle, geometry: Geometry) {
         waits_for: &submission.waits_for,
         scope: None,
         label: TextId::NONE,
+        resources: None,
     };
     let mut record = || {
         state().kernels.with(handle, |kernel| {

@@ -30,6 +30,7 @@ pub struct Shape {
     pub label: TextId,
     pub geometry: Geometry,
     pub argument_count: u32,
+    pub resources: Resources,
 }
 
 /// A launch's shape and arguments, undecoded so that repeats can be told by their bytes.
@@ -54,9 +55,14 @@ impl ShapeBytes<'_> {
             dimensions: shape.dimensions,
             global: (shape.flags & HAS_GLOBAL != 0).then_some(shape.global),
             local: (shape.flags & HAS_LOCAL != 0).then_some(shape.local),
-            offset: bytes.get().unwrap_or_default(),
+            offset: (shape.flags & HAS_OFFSET != 0).then(|| bytes.get()).flatten().unwrap_or_default(),
         };
-        Shape { kernel: shape.kernel, label: shape.label, geometry, argument_count: shape.argument_count }
+        let stored: StoredResources = bytes.get().unwrap_or([u32::MAX; 5]);
+        let [registers, shared_memory_bytes, cluster_x, ..] =
+            stored.map(|number| (number != u32::MAX).then_some(number));
+        let resources =
+            Resources { registers, shared_memory_bytes, cluster: cluster_x.map(|x| [x, stored[3], stored[4]]) };
+        Shape { kernel: shape.kernel, label: shape.label, geometry, argument_count: shape.argument_count, resources }
     }
 }
 
@@ -82,7 +88,7 @@ impl<'a> Arguments<'a> {
 pub enum Event<'a> {
     Launch(Work<'a>, LaunchBody<'a>),
     /// The command's own wait list and scope are empty; the work has them.
-    Command(Work<'a>, Command<'a>),
+    Command(Work<'a>, Command<'a>, Option<Replay>),
     End {
         work: WorkId,
         seen_ns: u64,
@@ -141,6 +147,10 @@ pub enum Definition<'a> {
         ended_ns: u64,
         count: Option<u64>,
     },
+    /// Its nodes, to be read with [`events`].
+    Graph(GraphId, &'a [u8]),
+    /// The graph or text with this id is no longer needed.
+    Retirement(u32),
     /// Allocations or releases were dropped before this point.
     MemoryLost,
 }
@@ -163,6 +173,10 @@ pub(crate) fn count_classes(all: &[u8]) -> (usize, [u64; 3]) {
             event_kind::LAUNCH => counts[0] += 1,
             event_kind::COMMAND => counts[1] += 1,
             event_kind::OPEN_RANGE => counts[2] += 1,
+            event_kind::REPLAY => {
+                counts[0] += u64::from(Reader(&record.0[1..]).get::<u32>().unwrap_or(0));
+                counts[1] += 1;
+            }
             _ => {}
         }
     }
@@ -243,28 +257,40 @@ impl<'a> Reader<'a> {
         })
     }
 
+    fn command(&mut self, replay: Option<Replay>) -> Option<Event<'a>> {
+        let work = self.work()?;
+        let [api, kind, blocking] = self.get()?;
+        let command = Command {
+            blocking: tristate(blocking),
+            name: self.get()?,
+            bytes: self.number()?,
+            source: self.place()?,
+            destination: self.place()?,
+            ..Command::new(Api::from_code(api)?, CommandKind::from_code(kind)?, work.queue)
+        };
+        Some(Event::Command(work, command, replay))
+    }
+
     #[inline]
     fn event(&mut self) -> Option<Event<'a>> {
         use event_kind::*;
         Some(match self.get()? {
             LAUNCH => {
                 let work = self.work()?;
-                let has_offset = self.clone().get::<LaunchShape>()?.flags & HAS_OFFSET != 0;
-                let shape = self.take(size_of::<LaunchShape>() + if has_offset { 24 } else { 0 })?;
+                let flags = self.clone().get::<LaunchShape>()?.flags;
+                let part = |flag: u8, size: usize| if flags & flag != 0 { size } else { 0 };
+                let parts = part(HAS_OFFSET, size_of::<[u64; 3]>()) + part(HAS_RESOURCES, size_of::<StoredResources>());
+                let shape = self.take(size_of::<LaunchShape>() + parts)?;
                 Event::Launch(work, LaunchBody { shape: ShapeBytes(shape), arguments: Arguments(self.0) })
             }
-            COMMAND => {
-                let work = self.work()?;
-                let [api, kind, blocking] = self.get()?;
-                let command = Command {
-                    blocking: tristate(blocking),
-                    name: self.get()?,
-                    bytes: self.number()?,
-                    source: self.place()?,
-                    destination: self.place()?,
-                    ..Command::new(Api::from_code(api)?, CommandKind::from_code(kind)?, work.queue)
-                };
-                Event::Command(work, command)
+            COMMAND => self.command(None)?,
+            REPLAY => {
+                let (node_count, graph, [is_timed, _kind]) = (self.get::<u32>()?, self.get()?, self.get::<[u8; 2]>()?);
+                self.command(Some(Replay {
+                    graph,
+                    node_count: node_count.min(MAX_NODES),
+                    nodes_are_timed: is_timed != 0,
+                }))?
             }
             END => {
                 let (work, seen_ns) = (self.get()?, self.get()?);
@@ -398,6 +424,8 @@ impl<'a> Reader<'a> {
                 ended_ns: self.get()?,
                 count: self.number()?,
             },
+            GRAPH => Definition::Graph(self.get()?, self.0),
+            RETIREMENT => Definition::Retirement(self.get()?),
             MEMORY_LOST => Definition::MemoryLost,
             _ => return None,
         })

@@ -12,7 +12,7 @@ fn work_size(waits_for: &[WorkId]) -> usize {
 #[inline]
 fn work(out: &mut Cursor<'_>, stamp: &Stamp, queue: QueueId, scope: &Option<Scope>, waits_for: &[WorkId]) {
     let scope = scope.as_ref().unwrap_or(&stamp.scope);
-    let has_scope = scope.range != RangeId::NONE || scope.context.trace_id != [0; 16];
+    let has_scope = scope.range != RangeId::NONE || scope.context.trace_id != [0; 16] || scope.links != TextId::NONE;
     let waits = &waits_for[..waits_for.len().min(MAX_WAITS)];
     out.put(WorkHead {
         id: WorkId(stamp.id),
@@ -38,7 +38,7 @@ fn flag(set: bool, bit: u8) -> u8 {
 
 #[inline]
 pub fn launch_size<'a>(launch: &Launch<'_>, arguments: impl Iterator<Item = Argument<'a>>) -> usize {
-    let fixed = work_size(launch.waits_for) + size_of::<LaunchShape>() + size_of::<[u64; 3]>();
+    let fixed = work_size(launch.waits_for) + size_of::<LaunchShape>() + size_of::<([u64; 3], StoredResources)>();
     (fixed + arguments.map(|argument| argument_size(&argument)).sum::<usize>()).min(CHUNK_BYTES)
 }
 
@@ -60,10 +60,17 @@ pub fn launch<'a>(
         local: local.unwrap_or_default(),
         argument_count: arguments.clone().count() as u32,
         dimensions,
-        flags: flag(global.is_some(), HAS_GLOBAL) | flag(local.is_some(), HAS_LOCAL) | flag(has_offset, HAS_OFFSET),
+        flags: flag(global.is_some(), HAS_GLOBAL)
+            | flag(local.is_some(), HAS_LOCAL)
+            | flag(has_offset, HAS_OFFSET)
+            | flag(launch.resources.is_some(), HAS_RESOURCES),
     });
     if has_offset {
         out.put(offset);
+    }
+    if let Some(Resources { registers, shared_memory_bytes, cluster }) = launch.resources {
+        let [x, y, z] = cluster.unwrap_or([u32::MAX; 3]);
+        out.put([registers.unwrap_or(u32::MAX), shared_memory_bytes.unwrap_or(u32::MAX), x, y, z]);
     }
     if stamp.detail == ArgumentDetail::None {
         return;
@@ -151,6 +158,12 @@ pub fn command(out: &mut Cursor<'_>, stamp: &Stamp, command: &Command<'_>) {
             }
         }
     }
+}
+
+pub fn replay(out: &mut Cursor<'_>, stamp: &Stamp, graph_command: &Command<'_>, replay: Replay) {
+    tagged(out, event_kind::REPLAY, [replay.node_count, replay.graph.0]);
+    out.put(u8::from(replay.nodes_are_timed));
+    command(out, stamp, graph_command);
 }
 
 fn tristate(value: Option<bool>) -> u8 {
@@ -245,6 +258,25 @@ pub fn kernel(id: KernelId, kernel: &Kernel<'_>) -> Vec<u8> {
             .number(parameter.binding)
     };
     kernel.parameters.iter().fold(head, with_parameter).finish()
+}
+
+pub fn graph(id: GraphId, nodes: &[Node<'_>], detail: ArgumentDetail) -> Vec<u8> {
+    let mut built = Builder::new(definition_kind::GRAPH).put(id);
+    for &Node { id, kernel, geometry, resources, arguments } in nodes {
+        let (queue, label) = (QueueId::NONE, TextId::NONE);
+        let node = Launch { kernel, queue, geometry, waits_for: &[], scope: None, label, resources };
+        let start = built.0.len();
+        built.0.resize(start + launch_size(&node, arguments.iter().copied()), 0);
+        let mut out = Cursor::new(&mut built.0[start..]);
+        launch(&mut out, &Stamp { id, detail, ..Stamp::default() }, &node, arguments.iter().copied());
+        let end = start + out.finish();
+        built.0.truncate(end);
+    }
+    built.finish()
+}
+
+pub fn retirement(name: u32) -> Vec<u8> {
+    Builder::new(definition_kind::RETIREMENT).put(name).finish()
 }
 
 pub fn device(id: DeviceId, api: Api, device: &Device<'_>) -> Vec<u8> {

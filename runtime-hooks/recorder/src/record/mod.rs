@@ -27,7 +27,9 @@ pub const MAX_VALUE_BYTES: usize = 8 << 10;
 /// Longer wait lists are cut.
 pub const MAX_WAITS: usize = 2048;
 /// Enough for any event of fixed size.
-pub(crate) const UPDATE_SIZE: usize = 80;
+pub(crate) const UPDATE_SIZE: usize = 96;
+/// The most kernel nodes of one graph that are counted.
+pub const MAX_NODES: u32 = 1 << 20;
 
 /// Set in a position in the definition stream while allocations are being dropped, when a pointer
 /// could be tied to the wrong one.
@@ -54,6 +56,8 @@ mod event_kind {
     pub const CALIBRATION: u8 = 6;
     pub const OPEN_RANGE: u8 = 7;
     pub const CLOSE_RANGE: u8 = 8;
+    /// A node count, a graph and a flag, and then a whole command.
+    pub const REPLAY: u8 = 9;
 }
 
 mod definition_kind {
@@ -66,6 +70,9 @@ mod definition_kind {
     pub const ALLOCATION_LABEL: u8 = 7;
     pub const GAP: u8 = 8;
     pub const MEMORY_LOST: u8 = 9;
+    /// Its nodes are written as launch events, with the node's id for the launch's.
+    pub const GRAPH: u8 = 10;
+    pub const RETIREMENT: u8 = 11;
 }
 
 mod argument_kind {
@@ -102,7 +109,7 @@ struct WorkHead {
 const HAS_SCOPE: u8 = 1;
 const WAITS_CUT: u8 = 2;
 
-/// What a launch is. Its offset follows if `flags` says so, then its arguments.
+/// What a launch is. Its offset and resources follow if `flags` says so, then its arguments.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 struct LaunchShape {
@@ -118,6 +125,17 @@ struct LaunchShape {
 const HAS_GLOBAL: u8 = 1;
 const HAS_LOCAL: u8 = 2;
 const HAS_OFFSET: u8 = 4;
+const HAS_RESOURCES: u8 = 8;
+
+/// Registers, shared memory and the cluster's size, with `u32::MAX` where unknown.
+type StoredResources = [u32; 5];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replay {
+    pub graph: GraphId,
+    pub node_count: u32,
+    pub nodes_are_timed: bool,
+}
 
 /// Writes one event into the bytes that were reserved for it.
 pub(crate) struct Cursor<'a> {

@@ -18,7 +18,15 @@ fn only_launch(bytes: &[u8]) -> (Work<'_>, LaunchBody<'_>) {
 
 fn plain_launch(waits_for: &[WorkId]) -> Launch<'_> {
     let geometry = Geometry::default();
-    Launch { kernel: KernelId(1), queue: QueueId(2), geometry, waits_for, scope: None, label: TextId::NONE }
+    Launch {
+        kernel: KernelId(1),
+        queue: QueueId(2),
+        geometry,
+        waits_for,
+        scope: None,
+        label: TextId::NONE,
+        resources: None,
+    }
 }
 
 #[test]
@@ -53,12 +61,18 @@ fn launches_survive_the_round_trip() {
             offset: [0, rng.u64(..2), 0],
         };
         let scope = rng.bool().then(|| Scope::default().with_range(RangeId(9)));
-        let bytes = encoded(&Launch { geometry, scope, ..plain_launch(&waits) }, &arguments, ArgumentDetail::Values);
+        let resources =
+            rng.bool().then(|| Resources { registers: Some(0), shared_memory_bytes: None, cluster: Some([2, 1, 1]) });
+        let bytes =
+            encoded(&Launch { geometry, scope, resources, ..plain_launch(&waits) }, &arguments, ArgumentDetail::Values);
 
         let (work, body) = only_launch(&bytes);
         assert_eq!((work.id, work.queue, work.scope), (WorkId(7), QueueId(2), scope.unwrap_or_default()));
         assert_eq!(work.waits_for().collect::<Vec<_>>(), waits);
-        assert_eq!(body.shape.decode().geometry, geometry);
+        assert_eq!(
+            (body.shape.decode().geometry, body.shape.decode().resources),
+            (geometry, resources.unwrap_or_default())
+        );
         assert_eq!(body.arguments.iter().map(|recorded| recorded.argument).collect::<Vec<_>>(), arguments);
     }
 }

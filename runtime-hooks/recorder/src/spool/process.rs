@@ -20,6 +20,7 @@ pub static LOCAL_ENTRY: Entry = Entry {
     process_id,
     now_ns: os::monotonic_ns,
     forks,
+    detail,
     reserve: thread::reserve,
     publish: thread::publish,
     define,
@@ -137,6 +138,10 @@ extern "C" fn start() -> bool {
 
 extern "C" fn process_id(id: &mut [u8; 16]) -> bool {
     load(&CURRENT).map(|process| *id = process.id).is_some()
+}
+
+extern "C" fn detail() -> ArgumentDetail {
+    current().map_or(ArgumentDetail::None, |process| process.detail)
 }
 
 extern "C" fn forks() -> u64 {

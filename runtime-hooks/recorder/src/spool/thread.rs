@@ -67,14 +67,14 @@ impl Thread {
     };
 
     #[inline]
-    fn reserve(&mut self, class: Class, size: usize, out: &mut Reservation) {
+    fn reserve(&mut self, class: Class, nodes: u32, size: usize, out: &mut Reservation) {
         let has_room = size <= CHUNK_BYTES - self.used || self.find_room(size);
         let Some(process) = self.process else { return };
         let header = process.chunks.mapping.header();
         out.stamp.thread_id = self.thread_id;
         if class != Class::Update {
             out.stamp = Stamp {
-                id: self.new_id(process),
+                id: self.new_ids(process, 1 + u64::from(nodes)),
                 now_ns: os::monotonic_ns(),
                 definitions: header.definitions_end.0.load(Acquire),
                 scope: self.scope,
@@ -86,26 +86,36 @@ impl Thread {
             out.bytes = self.chunk.wrapping_add(self.used);
         } else if let Some(dropped) = header.dropped.0.get(class as usize) {
             dropped.fetch_add(1, Relaxed);
+            if nodes > 0 {
+                header.dropped.0[Class::Launch as usize].fetch_add(nodes.into(), Relaxed);
+            }
         }
     }
 
     #[inline]
-    fn publish(&mut self, class: Class, size: usize) {
+    fn publish(&mut self, class: Class, nodes: u32, size: usize) {
         let Some(slot) = self.slot else { return };
-        if let Some(written) = slot.written.get(class as usize) {
-            written.store(written.load(Relaxed).wrapping_add(1), Relaxed);
+        let count = |class: Class, more: u64| {
+            slot.written
+                .get(class as usize)
+                .map(|written| written.store(written.load(Relaxed).wrapping_add(more), Relaxed))
+        };
+        count(class, 1);
+        if nodes > 0 {
+            count(Class::Launch, nodes.into());
         }
         self.used += size;
         slot.length.store(self.used as u64, Release);
     }
 
     #[inline]
-    fn new_id(&mut self, process: &Process) -> u64 {
-        if self.ids_left == 0 {
-            (self.next_id, self.ids_left) = (process.next_work_id.fetch_add(ID_BLOCK, Relaxed), ID_BLOCK);
+    fn new_ids(&mut self, process: &Process, count: u64) -> u64 {
+        if self.ids_left < count {
+            let block = ID_BLOCK.max(count);
+            (self.next_id, self.ids_left) = (process.next_work_id.fetch_add(block, Relaxed), block);
         }
-        (self.next_id, self.ids_left) = (self.next_id + 1, self.ids_left - 1);
-        self.next_id - 1
+        (self.next_id, self.ids_left) = (self.next_id + count, self.ids_left - count);
+        self.next_id - count
     }
 
     #[cold]
@@ -188,16 +198,16 @@ fn with_thread<T>(work: impl FnOnce(&mut Thread) -> T) -> T {
     THREAD.with(|thread| work(unsafe { &mut *thread.get() }))
 }
 
-pub extern "C" fn reserve(class: Class, size: usize, out: &mut Reservation) {
+pub extern "C" fn reserve(class: Class, nodes: u32, size: usize, out: &mut Reservation) {
     if size <= CHUNK_BYTES {
-        with_thread(|thread| thread.reserve(class, size, out));
+        with_thread(|thread| thread.reserve(class, nodes, size, out));
     }
 }
 
 /// # Safety
 /// It must follow a `reserve` on this thread that gave at least `size` bytes.
-pub unsafe extern "C" fn publish(class: Class, size: usize) {
-    with_thread(|thread| thread.publish(class, size));
+pub unsafe extern "C" fn publish(class: Class, nodes: u32, size: usize) {
+    with_thread(|thread| thread.publish(class, nodes, size));
 }
 
 pub extern "C" fn scope() -> Scope {

@@ -4,12 +4,13 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use launchtrace_proto::v1::{self, ArgumentKind, Batch, Executions};
-use launchtrace_recorder::record::{Arguments, LaunchBody, ShapeBytes, Work};
-use launchtrace_recorder::{Command, KernelId, Place, QueueId, RangeId, Scope};
+use launchtrace_recorder::record::{self, Arguments, Event, LaunchBody, Replay, ShapeBytes, Work};
+use launchtrace_recorder::{Command, GraphId, KernelId, Place, QueueId, RangeId, Scope};
 
 use super::addresses::Addresses;
 use super::arguments;
 use super::names::Names;
+use crate::identity::context_message;
 
 /// What is needed to make sense of an event.
 #[derive(Clone, Copy)]
@@ -26,7 +27,8 @@ pub struct Draft<'spool> {
     pub batch: Batch,
     texts: HashMap<String, u32>,
     kernels: HashMap<KernelId, u32>,
-    shapes: HashMap<ShapeBytes<'spool>, u32>,
+    shapes: HashMap<(ShapeBytes<'spool>, u64), u32>,
+    graphs: HashMap<(GraphId, u32, u64), u32>,
     actions: HashMap<v1::Action, u32>,
     contexts: HashMap<launchtrace_recorder::TraceContext, u32>,
     origins: HashMap<(QueueId, u32, Scope), u32>,
@@ -64,17 +66,14 @@ impl<'spool> Draft<'spool> {
     }
 
     pub fn origin(&mut self, known: Known<'_>, queue: QueueId, thread_id: u32, scope: Scope) -> u32 {
+        if let Some(reference) = self.origins.get(&(queue, thread_id, scope)) {
+            return *reference;
+        }
+        let links = self.text(known.names.text(scope.links));
         *self.origins.entry((queue, thread_id, scope)).or_insert_with(|| {
             let is_set = scope.context.trace_id != [0; 16];
             let trace = *self.contexts.entry(scope.context).or_insert_with(|| {
-                let launchtrace_recorder::TraceContext { trace_id, span_id, flags } = scope.context;
-                let set = v1::TraceContext {
-                    trace_id: trace_id.into(),
-                    span_id: span_id.into(),
-                    flags,
-                    ..Default::default()
-                };
-                let context = if is_set { Some(set) } else { known.inherited.cloned() };
+                let context = if is_set { Some(context_message(scope.context)) } else { known.inherited.cloned() };
                 context.map_or(0, |context| push(&mut self.batch.contexts, context))
             });
             let (device, context) = known.names.device_and_context(queue);
@@ -87,6 +86,8 @@ impl<'spool> Draft<'spool> {
                 trace,
                 range_is_parent: scope.range != RangeId::NONE && (scope.range_is_parent != 0 || !is_set),
                 replay_id: 0,
+                root_range_id: scope.root_range.0,
+                links,
             };
             push(&mut self.batch.origins, origin)
         })
@@ -101,16 +102,63 @@ impl<'spool> Draft<'spool> {
     }
 
     pub fn add_launch(&mut self, known: Known<'_>, work: &Work<'_>, body: LaunchBody<'spool>) {
-        self.add_execution(known, work, Self::launch_columns);
-        let shape = self.shape(known, body.shape);
+        let origin = self.add_work(known, work);
+        let shape = self.shape(known, body.shape, 0);
         let set = self.argument_set(known, body.shape.kernel(), work.definitions, body.arguments);
-        let launches = self.batch.launches.get_or_insert_default();
-        launches.shape.push(shape);
-        launches.argument_set.push(set);
+        self.add_launch_row(work.id.0, origin, work.queued_ns, shape, set);
     }
 
-    pub fn add_command(&mut self, known: Known<'_>, work: &Work<'_>, command: &Command<'_>) {
-        self.add_execution(known, work, Self::command_columns);
+    fn add_launch_row(&mut self, id: u64, origin: u32, queued_ns: u64, shape: u32, argument_set: u32) {
+        self.add_open_row(Self::launch_columns, id, origin, queued_ns);
+        let launches = self.batch.launches.get_or_insert_default();
+        launches.shape.push(shape);
+        launches.argument_set.push(argument_set);
+    }
+
+    /// `nodes` are the bytes of the graph's definition, or none if that was dropped.
+    pub fn add_replay(
+        &mut self,
+        known: Known<'_>,
+        work: &Work<'_>,
+        command: &Command<'_>,
+        replay: Replay,
+        nodes: &'spool [u8],
+    ) {
+        // Its pointers are tied anew whenever the allocations have changed.
+        let key = (replay.graph, replay.node_count, work.definitions);
+        let graph = self.graphs.get(&key).copied().unwrap_or_else(|| {
+            let mut graph = v1::Graph::default();
+            for event in record::events(nodes) {
+                let Some(Event::Launch(node, body)) = event else { break };
+                graph.shape.push(self.shape(known, body.shape, node.id.0));
+                graph.argument_set.push(self.argument_set(
+                    known,
+                    body.shape.kernel(),
+                    work.definitions,
+                    body.arguments,
+                ));
+            }
+            graph.shape.resize(replay.node_count as usize, 0);
+            graph.argument_set.resize(replay.node_count as usize, 0);
+            *self.graphs.entry(key).or_insert(push(&mut self.batch.graphs, graph))
+        });
+        if !replay.nodes_are_timed {
+            return self.add_command(known, work, command, graph);
+        }
+        self.add_command(known, work, command, 0);
+        let origin = self.origin(known, work.queue, work.thread_id, work.scope);
+        let origin = v1::Origin { replay_id: work.id.0, ..self.batch.origins[origin as usize - 1] };
+        let origin = push(&mut self.batch.origins, origin);
+        let v1::Graph { shape, argument_set } = self.batch.graphs[graph as usize - 1].clone();
+        for (place, (shape, set)) in (1..).zip(shape.into_iter().zip(argument_set)) {
+            self.add_launch_row(work.id.0.saturating_add(place), origin, work.queued_ns, shape, set);
+        }
+    }
+
+    /// `graph` refers to the nodes that the command stands for, if any.
+    pub fn add_command(&mut self, known: Known<'_>, work: &Work<'_>, command: &Command<'_>, graph: u32) {
+        let origin = self.add_work(known, work);
+        self.add_open_row(Self::command_columns, work.id.0, origin, work.queued_ns);
         let [source, destination] = [command.source, command.destination].map(|place| match place {
             Place::None => (0, None),
             Place::Allocation { allocation, offset } => (allocation.0, offset),
@@ -128,26 +176,31 @@ impl<'spool> Draft<'spool> {
             source_offset: source.1,
             destination_allocation_id: destination.0,
             destination_offset: destination.1,
+            graph,
         };
         let action = intern(&mut self.actions, &mut self.batch.actions, action);
         self.batch.commands.get_or_insert_default().action.push(action);
     }
 
-    fn add_execution(&mut self, known: Known<'_>, work: &Work<'_>, columns: fn(&mut Self) -> &mut Executions) {
-        let origin = self.origin(known, work.queue, work.thread_id, work.scope);
+    fn add_open_row(&mut self, columns: fn(&mut Self) -> &mut Executions, id: u64, origin: u32, queued_ns: u64) {
         let outcome = self.outcome(v1::Outcome { open: true, ..v1::Outcome::default() });
         let columns = columns(self);
-        columns.id.push(work.id.0);
+        columns.id.push(id);
         columns.origin.push(origin);
         columns.outcome.push(outcome);
-        for (column, time) in columns.time_columns_mut().into_iter().zip([work.queued_ns, 0, 0, 0, 0]) {
+        for (column, time) in columns.time_columns_mut().into_iter().zip([queued_ns, 0, 0, 0, 0]) {
             column.push(time);
         }
+    }
+
+    /// Adds what the work waits for, and gives its origin.
+    fn add_work(&mut self, known: Known<'_>, work: &Work<'_>) -> u32 {
         let dependencies = work.waits_for().map(|other| v1::Dependency { id: work.id.0, waits_for_id: other.0 });
         self.batch.dependencies.extend(dependencies);
         if work.waits_cut {
             self.add_gap("wait_list_too_long", "dependencies", work.queued_ns..work.queued_ns, None);
         }
+        self.origin(known, work.queue, work.thread_id, work.scope)
     }
 
     pub fn add_gap(&mut self, reason: &str, what: &str, during: std::ops::Range<u64>, count: Option<u64>) {
@@ -155,8 +208,8 @@ impl<'spool> Draft<'spool> {
         self.batch.gaps.push(v1::Gap { reason, what, started_ns: during.start, ended_ns: during.end, count });
     }
 
-    fn shape(&mut self, known: Known<'_>, bytes: ShapeBytes<'spool>) -> u32 {
-        if let Some(reference) = self.shapes.get(&bytes) {
+    fn shape(&mut self, known: Known<'_>, bytes: ShapeBytes<'spool>, node_id: u64) -> u32 {
+        if let Some(reference) = self.shapes.get(&(bytes, node_id)) {
             return *reference;
         }
         let recorded = bytes.decode();
@@ -171,9 +224,12 @@ impl<'spool> Draft<'spool> {
             offset: Some(recorded.geometry.offset).filter(|offset| *offset != [0; 3]).map(Into::into),
             argument_count: Some(recorded.argument_count),
             label: self.text(known.names.text(recorded.label)),
-            node_id: 0,
+            node_id,
+            registers: recorded.resources.registers,
+            shared_memory_bytes: recorded.resources.shared_memory_bytes,
+            cluster: recorded.resources.cluster.map(|cluster| cluster.map(u64::from).into()),
         };
-        *self.shapes.entry(bytes).or_insert(push(&mut self.batch.shapes, shape))
+        *self.shapes.entry((bytes, node_id)).or_insert(push(&mut self.batch.shapes, shape))
     }
 
     fn argument_set(&mut self, known: Known<'_>, kernel: KernelId, position: u64, recorded: Arguments<'spool>) -> u32 {

@@ -10,11 +10,12 @@ mod updates;
 mod values;
 mod waiting;
 
+use foldhash::HashMap;
 use launchtrace_proto::Row;
 use launchtrace_proto::v1::{self, Batch};
 use launchtrace_recorder::record::{self, Definition, Event};
 use launchtrace_recorder::spool::Pass;
-use launchtrace_recorder::{Api, Device, DeviceId, Queue, QueueId};
+use launchtrace_recorder::{Api, Device, DeviceId, Queue, QueueId, TextId};
 use serde::{Deserialize, Serialize};
 
 use allocations::Allocations;
@@ -42,6 +43,10 @@ pub struct Joiner {
     names: Names,
     allocations: Allocations,
     clocks: Clocks,
+    /// The nodes of each version of a graph, as they were recorded.
+    graphs: HashMap<u32, Vec<u8>>,
+    /// Graphs and texts that are retired, though events that use them may yet come.
+    retired: Vec<u32>,
     #[serde(with = "crate::checkpoint::encoded")]
     open_rows: Batch,
     waiting: Waiting,
@@ -68,12 +73,13 @@ impl Joiner {
 
     /// Takes in a pass, and gives the rows that are ready, in a batch with no identity yet.
     pub fn join(&mut self, pass: &Pass, at: &Circumstances<'_>) -> Batch {
+        let (mut graphs, long_retired) = (std::mem::take(&mut self.graphs), self.retired.len());
         let mut draft = Draft::new(std::mem::take(&mut self.open_rows));
         let since_ns = self.latest_ns;
-        let is_damaged = pass.is_damaged | !self.add_definitions(pass, at.now_ns, &mut draft);
+        let is_damaged = pass.is_damaged | !self.add_definitions(pass, at.now_ns, &mut graphs, &mut draft);
         let (mut updates, mut waited): (Vec<_>, Vec<_>) = self.early.drain(..).unzip();
         let mut proofs = Proofs::default();
-        let is_damaged = is_damaged | !self.add_events(pass, at, &mut draft, &mut updates, &mut proofs);
+        let is_damaged = is_damaged | !self.add_events(pass, at, &graphs, &mut draft, &mut updates, &mut proofs);
         waited.resize(updates.len(), 0);
 
         let applied = updates::apply(&updates, &mut draft, &self.names, &mut self.clocks);
@@ -81,9 +87,7 @@ impl Joiner {
         let unapplied = updates.into_iter().zip(waited).zip(applied).filter(|(_, applied)| !applied);
         self.early
             .extend(unapplied.filter_map(|((update, passes), _)| may_yet_come(passes).then_some((update, passes + 1))));
-        if pass.is_whole {
-            self.allocations.addresses.forget_until(pass.definitions_start);
-        }
+
         self.add_gaps(pass, is_damaged, since_ns..at.now_ns, &mut draft);
         match at.is_last {
             true => self.allocations.add_all(&mut draft),
@@ -92,6 +96,15 @@ impl Joiner {
 
         let overdue = self.waiting.review(&mut draft, &proofs, at.now_ns, at.is_last);
         let all = draft.batch;
+        // What had ended before a whole pass began can be used by no later event.
+        if pass.is_whole {
+            self.allocations.addresses.forget_until(pass.definitions_start);
+            for id in self.retired.drain(..long_retired) {
+                graphs.remove(&id);
+                self.names.forget_text(TextId(id));
+            }
+        }
+        self.graphs = graphs;
         self.open_rows = all.select(|row, is_open| is_open && !matches!(row, Row::Allocation(_)));
         let ready = all.select(|row, is_open| !is_open || matches!(row, Row::Allocation(_)) || overdue.contains(&row));
         let Batch { dependencies, gaps, devices, queues, .. } = all;
@@ -99,7 +112,13 @@ impl Joiner {
     }
 
     /// False if some were damaged.
-    fn add_definitions(&mut self, pass: &Pass, now_ns: u64, draft: &mut Draft<'_>) -> bool {
+    fn add_definitions(
+        &mut self,
+        pass: &Pass,
+        now_ns: u64,
+        graphs: &mut HashMap<u32, Vec<u8>>,
+        draft: &mut Draft<'_>,
+    ) -> bool {
         let mut is_sound = true;
         for (end, definition) in record::definitions(&pass.definitions) {
             let position = pass.definitions_start.saturating_add(end as u64);
@@ -121,6 +140,8 @@ impl Joiner {
                 Some(Definition::Gap { reason, began_ns, ended_ns, count }) => {
                     draft.add_gap(reason, "launches", began_ns..ended_ns, count)
                 }
+                Some(Definition::Graph(id, nodes)) => _ = graphs.insert(id.0, nodes.to_vec()),
+                Some(Definition::Retirement(id)) => self.retired.push(id),
                 Some(Definition::MemoryLost) => self.allocations.addresses.remove_all(position),
                 None => is_sound = false,
             }
@@ -133,6 +154,7 @@ impl Joiner {
         &mut self,
         pass: &'spool Pass,
         at: &Circumstances<'_>,
+        graphs: &'spool HashMap<u32, Vec<u8>>,
         draft: &mut Draft<'spool>,
         updates: &mut Vec<Update>,
         proofs: &mut Proofs,
@@ -141,13 +163,17 @@ impl Joiner {
         let known = Known { names, addresses, inherited: at.inherited, keeps_values: at.keeps_values };
         let mut is_sound = true;
         for event in record::events(&pass.events) {
-            if let Some(Event::Launch(work, _) | Event::Command(work, _)) = &event {
+            if let Some(Event::Launch(work, _) | Event::Command(work, ..)) = &event {
                 proofs.queued(work.thread_id, work.queued_ns);
                 self.latest_ns = self.latest_ns.max(work.queued_ns);
             }
             match event {
                 Some(Event::Launch(work, body)) => draft.add_launch(known, &work, body),
-                Some(Event::Command(work, command)) => draft.add_command(known, &work, &command),
+                Some(Event::Command(work, command, None)) => draft.add_command(known, &work, &command, 0),
+                Some(Event::Command(work, command, Some(replay))) => {
+                    let nodes = graphs.get(&replay.graph.0).map_or(&[][..], Vec::as_slice);
+                    draft.add_replay(known, &work, &command, replay, nodes)
+                }
                 Some(Event::Synchronized { drained, thread_id, began_ns }) => {
                     proofs.synchronized(drained, thread_id, began_ns)
                 }

@@ -70,6 +70,10 @@ impl Names {
         self.queues.insert(id.0, (queue.device.0, queue.context.0));
     }
 
+    pub fn forget_text(&mut self, id: TextId) {
+        self.texts.remove(&id.0);
+    }
+
     pub fn text(&self, id: TextId) -> &str {
         self.texts.get(&id.0).map_or("", String::as_str)
     }
@@ -127,6 +131,6 @@ mod tests {
     #[test]
     fn only_mangled_names_are_demangled() {
         assert_eq!(demangled("_Z4axpyfPKfPfi").as_deref(), Some("axpy(float, float const*, float*, int)"));
-        assert_eq!([demangled("f"), demangled("_Zoo"), demangled("saxpy")], [None, None, None]);
+        assert_eq!([demangled("f"), demangled("_Z9cut"), demangled("saxpy")], [None, None, None]);
     }
 }

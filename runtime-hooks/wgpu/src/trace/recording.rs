@@ -81,8 +81,15 @@ impl Recording {
             step.work = match step.action {
                 Action::Transfer(ref transfer) => transfer.record(queue, scope),
                 Action::Dispatch { kernel, groups, local, ref arguments, label } => {
-                    let launch =
-                        Launch { kernel, queue, geometry: geometry(groups, local), waits_for: &[], scope, label };
+                    let launch = Launch {
+                        kernel,
+                        queue,
+                        geometry: geometry(groups, local),
+                        waits_for: &[],
+                        scope,
+                        label,
+                        resources: None,
+                    };
                     let arguments = self.arguments[arguments.clone()].iter();
                     recorder::launch(&launch, arguments.map(|saved| saved.argument(&self.argument_bytes)))
                 }

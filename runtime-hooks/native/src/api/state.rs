@@ -1,0 +1,60 @@
+//! The names that a program has given through the C API, each written to the spool once.
+
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+use launchtrace_recorder::{self as recorder, Api, Kernel, KernelId, ProcessLocal, TextId};
+
+use crate::guard::lock;
+
+/// A program may put a request's id in each range's name, so old names are forgotten.
+const GENERATION_BYTES: usize = 512 << 10;
+
+#[derive(Default)]
+struct Names {
+    texts: HashMap<Box<str>, TextId>,
+    text_bytes: usize,
+    /// The generation before, which another thread may have looked up and not yet used.
+    old_texts: Vec<TextId>,
+    kernels: HashMap<(String, String), KernelId>,
+}
+
+static NAMES: ProcessLocal<Mutex<Names>> = ProcessLocal::new();
+
+pub fn text(text: &str) -> TextId {
+    let names = &mut *lock(NAMES.get());
+    if let Some(id) = names.texts.get(text) {
+        return *id;
+    }
+    if names.text_bytes > GENERATION_BYTES {
+        names.old_texts.drain(..).for_each(recorder::retire_text);
+        names.old_texts.extend(names.texts.drain().map(|(_, id)| id));
+        names.text_bytes = 0;
+    }
+    let id = recorder::text(text);
+    if id != TextId::NONE {
+        names.text_bytes += text.len() + size_of::<(Box<str>, TextId)>();
+        names.texts.insert(text.into(), id);
+    }
+    id
+}
+
+pub fn kernel(runtime: &str, name: &str) -> KernelId {
+    let mut names = lock(NAMES.get());
+    let id = names.kernels.entry((runtime.to_owned(), name.to_owned())).or_default();
+    if *id == KernelId::NONE {
+        *id =
+            recorder::kernel(&Kernel { api: Api::Custom, backend: None, name, label: Some(runtime), parameters: &[] });
+    }
+    *id
+}
+
+/// A set of links is used once, so it is not kept with the other texts.
+pub fn set_links(traceparents: &str) {
+    let mut scope = recorder::scope();
+    if scope.links != TextId::NONE {
+        recorder::retire_text(scope.links);
+    }
+    scope.links = if traceparents.is_empty() { TextId::NONE } else { recorder::text(traceparents) };
+    recorder::set_scope(scope);
+}

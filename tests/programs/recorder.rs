@@ -1,0 +1,115 @@
+//! Calls the recorder as a hook would, faster and more oddly than a driver lets a program.
+//!
+//! Usage: recorder_programs SCENARIO [THREADS LAUNCHES_EACH]
+
+use std::io::Read;
+
+use launchtrace_recorder::{self as recorder, *};
+
+fn queue() -> QueueId {
+    let device = recorder::device(Api::Cuda, &Device { name: Some("no device"), ..Device::default() });
+    recorder::queue(&Queue { api: Api::Cuda, device, context: recorder::context(), in_order: Some(true), label: None })
+}
+
+fn kernel(name: &str) -> KernelId {
+    let parameters = &[Parameter { name: Some("n"), scalar: Some((ScalarType::U64, 1)), ..Parameter::default() }];
+    recorder::kernel(&Kernel { api: Api::Cuda, backend: None, name, label: None, parameters })
+}
+
+fn geometry(global_x: u64) -> Geometry {
+    Geometry { dimensions: 1, global: Some([global_x, 1, 1]), local: Some([1; 3]), offset: [0; 3] }
+}
+
+fn launch(kernel: KernelId, queue: QueueId, global_x: u64, arguments: &[Argument<'_>]) -> WorkId {
+    let geometry = geometry(global_x);
+    let launch = Launch { kernel, queue, geometry, waits_for: &[], scope: None, label: TextId::NONE, resources: None };
+    recorder::launch(&launch, arguments.iter().copied())
+}
+
+fn finish(work: WorkId) {
+    let now = now_ns();
+    recorder::end(
+        work,
+        &Ending { clock: Clock::Host, ..Ending::timed(Times { started: now, ended: now + 7, ..Times::default() }) },
+    );
+}
+
+fn allocate(address: u64, size: u64) -> AllocationId {
+    let (kind, size, address) = (AllocationKind::Device, Some(size), Some(address));
+    recorder::allocate(&Allocation { kind, size, address, device: DeviceId::NONE, label: None })
+}
+
+/// Tells the test that it has come this far, and waits until its stdin is closed.
+fn pause() {
+    println!("paused");
+    std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+}
+
+fn main() {
+    let words: Vec<_> = std::env::args().collect();
+    let number = |at: usize| words[at].parse::<u64>().unwrap();
+    let (queue, work) = (queue(), kernel("work"));
+    match words[1].as_str() {
+        // Each thread's launches have global sizes from 1 up.
+        "flood" => std::thread::scope(|threads| {
+            for _ in 0..number(2) {
+                threads.spawn(|| {
+                    (1..=number(3)).for_each(|n| finish(launch(work, queue, n, &[Argument::Scalar(&n.to_ne_bytes())])))
+                });
+            }
+        }),
+        "short-threads" => {
+            (0..number(2)).for_each(|_| std::thread::spawn(move || finish(launch(work, queue, 1, &[]))).join().unwrap())
+        }
+        // Allocation n lies at one address, and has n bytes more than the launch's offset in it.
+        "churn" => (1..=number(2)).for_each(|n| {
+            allocate(0x1000, 8 + n);
+            finish(launch(work, queue, n, &[Argument::Pointer(0x1008)]));
+            recorder::free_address(0x1000);
+        }),
+        "untyped" => {
+            allocate(0x7000_0000, 64);
+            let inside = [5, 0x7000_0010, 0x7000_0040].map(u64::to_ne_bytes).concat();
+            let values = [&inside[..8], &inside[8..16], &inside[..], &[1, 2][..]];
+            finish(launch(kernel("_Z4axpyfPKfPfi"), queue, 1, &values.map(Argument::Untyped)));
+        }
+        "slow" => {
+            let allocation = allocate(0x1000, 8);
+            let running = launch(work, queue, 1, &[Argument::Pointer(0x1000)]);
+            pause();
+            finish(running);
+            recorder::free(allocation);
+        }
+        "lost-timing" => {
+            launch(work, queue, 1, &[]);
+            recorder::synchronized(Drained::Queue(queue), now_ns());
+            launch(work, queue, 2, &[]);
+        }
+        // Replays of a graph of three nodes; every tenth has its nodes timed. Then one of a new version.
+        "graph" => {
+            allocate(0x1000, 64);
+            let pointers = [8, 16, 24].map(|offset| [Argument::Pointer(0x1000 + offset)]);
+            let nodes: Vec<_> = (1..)
+                .zip(&pointers)
+                .map(|(id, arguments)| {
+                    let resources = Some(Resources { registers: Some(32), ..Resources::default() });
+                    Node { id, kernel: work, geometry: geometry(10 * id), resources, arguments }
+                })
+                .collect();
+            let (command, graph) = (Command::new(Api::Cuda, CommandKind::Graph, queue), recorder::graph(&nodes));
+            for are_timed in (1..=number(2)).map(|n| n % 10 == 0) {
+                let replay = recorder::replay(&command, graph, 3, are_timed);
+                (0..=if are_timed { 3 } else { 0 }).for_each(|place| finish(WorkId(replay.0 + place)));
+            }
+            recorder::retire_graph(graph);
+            recorder::replay(&command, recorder::graph(&nodes[2..]), 1, false);
+        }
+        "failure" => recorder::end(launch(work, queue, 1, &[]), &Ending::failed(recorder::text("OUT_OF_RESOURCES"))),
+        "odd-names" => {
+            for name in ["k".repeat(512 << 10), "a,\"b\"\n\x1b[2J<script>é".into()] {
+                finish(launch(kernel(&name), queue, 1, &[]));
+            }
+        }
+        other => panic!("no scenario {other}"),
+    }
+}
