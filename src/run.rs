@@ -59,6 +59,7 @@ pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
         say("TRACEPARENT is not of the form 00-<32 hex digits>-<16 hex digits>-01, and is ignored");
     }
 
+    options.hooks.cuda.check_command(&command[0]);
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).envs(options.hooks.variables(Some(run_dir.path()))?).env(config::RUN_ID, &run_id);
     let mut program = match signals.spawn(&mut program) {

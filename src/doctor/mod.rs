@@ -1,5 +1,6 @@
 //! `launchtrace doctor`
 
+mod cuda;
 mod opencl;
 
 use std::io::Write;
@@ -24,6 +25,7 @@ pub struct Args {
 /// It fails if no API can be traced, or if any could not be recorded.
 pub fn run(args: Args) -> Result<ExitCode> {
     let apis = [
+        ("CUDA", cuda::devices()),
         ("OpenCL", opencl::devices()),
         #[cfg(feature = "demo")]
         ("wgpu", wgpu_adapters()),

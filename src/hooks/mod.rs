@@ -1,5 +1,7 @@
 //! The environment that hooks a program.
 
+mod cuda;
+
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -24,6 +26,8 @@ pub struct Hooks {
     /// Also put the hook in LD_PRELOAD, for an OpenCL loader that has no layers
     #[arg(long)]
     preload: bool,
+    #[command(flatten)]
+    pub cuda: cuda::Cuda,
 }
 
 /// The variables that list libraries to load, separated by colons.
@@ -34,6 +38,7 @@ impl Hooks {
         let library = crate::library::unpacked()?;
         let lists = LOADER_LISTS.iter().copied().chain(self.preload.then_some("LD_PRELOAD"));
         let mut variables = lists.map(|name| Ok((name, with_library(name, &library)?))).collect::<Result<Vec<_>>>()?;
+        variables.extend(self.cuda.variables(&library));
         let settings = [
             (config::LIBRARY, Some(library.into())),
             (config::SPOOL_DIR, spool_dir.map(OsString::from)),

@@ -7,6 +7,7 @@
 
 mod api;
 mod background;
+mod cuda;
 mod guard;
 mod handles;
 mod libraries;

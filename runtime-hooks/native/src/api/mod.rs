@@ -1,7 +1,7 @@
 //! The public C API. `include/launchtrace.h` documents it, and fixes the table's layout for good.
 #![allow(unsafe_code)]
 
-mod state;
+pub mod state;
 
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};

@@ -6,6 +6,7 @@ mod arguments;
 mod clocks;
 mod draft;
 mod names;
+mod signature;
 mod updates;
 mod values;
 mod waiting;

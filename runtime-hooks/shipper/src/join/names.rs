@@ -5,6 +5,8 @@ use launchtrace_proto::v1;
 use launchtrace_recorder::{self as recorder, KernelId, QueueId, ScalarType, TextId};
 use serde::{Deserialize, Serialize};
 
+use super::signature;
+
 /// Demangling can grow a name without bound.
 const MAX_DEMANGLED_BYTES: usize = recorder::record::MAX_TEXT_BYTES;
 
@@ -56,13 +58,14 @@ impl Names {
             group: parameter.group,
             binding: parameter.binding,
         };
-        let defined = Kernel {
+        let mut defined = Kernel {
             name: demangled(kernel.name).unwrap_or_else(|| kernel.name.to_owned()),
             api: kernel.api.name().to_owned(),
             backend: owned(kernel.backend.map(recorder::Api::name)),
             label: owned(kernel.label),
             parameters: parameters.iter().map(parameter).collect(),
         };
+        defined.take_types_from_name();
         self.kernels.insert(id.0, defined);
     }
 
@@ -88,6 +91,17 @@ impl Names {
 }
 
 impl Kernel {
+    /// Only where the name lists as many parameters as the hook did, so that none is misplaced.
+    fn take_types_from_name(&mut self) {
+        let types = signature::parameter_types(&self.name).filter(|types| types.len() == self.parameters.len());
+        for (parameter, spelling) in self.parameters.iter_mut().zip(types.unwrap_or_default()) {
+            if parameter.type_name.is_empty() && parameter.scalar.is_none() {
+                parameter.type_name = spelling.to_owned();
+                parameter.scalar = signature::scalar(spelling).map(|element| (element as u8, 1));
+            }
+        }
+    }
+
     pub fn to_message(&self) -> v1::Kernel {
         let [name, api, backend, label] = [&self.name, &self.api, &self.backend, &self.label].map(String::clone);
         v1::Kernel { name, api, backend, label }

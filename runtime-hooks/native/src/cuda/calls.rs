@@ -1,0 +1,130 @@
+//! The driver calls that the hook follows, free of the driver's types.
+
+use launchtrace_recorder::{AllocationKind, CommandKind};
+
+use super::ffi::Values;
+
+/// A context, stream, function, graph, node, event or array.
+pub type Handle = usize;
+
+pub const LEGACY_STREAM: Handle = 1;
+pub const PER_THREAD_STREAM: Handle = 2;
+
+/// What every callback says about its call.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub name: &'static str,
+    /// The calling thread's context; 0 if it has none.
+    pub context: Handle,
+    /// Comes back in the activity records of the work that the call queues.
+    pub correlation: u32,
+}
+
+/// A kernel and all that it is given, by a launch or by a graph's node.
+#[derive(Clone, Copy)]
+pub struct KernelCall<'a> {
+    /// A `CUfunction` or a `CUkernel`.
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
+    pub dynamic_shared_bytes: u32,
+    pub values: Values<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Unknown,
+    Address(u64),
+    Array(Handle),
+}
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub kind: CommandKind,
+    pub stream: Handle,
+    pub source: Side,
+    pub destination: Side,
+    pub bytes: Option<u64>,
+    pub blocking: Option<bool>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Stream(Handle),
+    Context(Handle),
+    Event(Handle),
+}
+
+/// A call that is recorded before the driver has it.
+pub enum Request<'a> {
+    Launch {
+        stream: Handle,
+        kernel: KernelCall<'a>,
+    },
+    Replay {
+        stream: Handle,
+        graph: Handle,
+    },
+    Transfer(Transfer),
+    Wait(Awaited),
+    /// `stream` orders the release, if there is one.
+    Free {
+        address: u64,
+        stream: Option<Handle>,
+    },
+    Unmap {
+        address: u64,
+        size: u64,
+    },
+    DestroyArray(Handle),
+    DestroyStream(Handle),
+    DestroyEvent(Handle),
+    DestroyGraph(Handle),
+    Instantiate,
+}
+
+/// A call that is recorded once it has succeeded.
+pub enum Effect<'a> {
+    /// Memory from a pool or a mapping outlives the context that made it.
+    Allocated {
+        kind: AllocationKind,
+        address: u64,
+        size: Option<u64>,
+        ends_with_context: bool,
+    },
+    ArrayCreated(Handle),
+    CodeUnloaded,
+    CaptureBegan,
+    EventRecorded {
+        event: Handle,
+        stream: Handle,
+    },
+    EventAwaited {
+        event: Handle,
+        stream: Handle,
+    },
+    Instantiated {
+        graph: Handle,
+        source: Handle,
+    },
+    GraphUpdated {
+        graph: Handle,
+        source: Handle,
+    },
+    KernelNodeSet {
+        graph: Handle,
+        node: Handle,
+        kernel: KernelCall<'a>,
+    },
+    ChildNodeSet {
+        graph: Handle,
+        node: Handle,
+        source: Handle,
+    },
+    NodeEnabled {
+        graph: Handle,
+        node: Handle,
+        is_enabled: bool,
+    },
+}

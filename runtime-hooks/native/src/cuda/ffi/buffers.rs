@@ -1,0 +1,124 @@
+//! The buffers that CUPTI fills with activity records, and the clock that it stamps them by.
+//!
+//! CUPTI only ever knows the hook's two callbacks. During a loan they fetch the profiler's buffers,
+//! and each buffer goes back to whoever supplied it.
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+use std::sync::{Mutex, MutexGuard};
+use std::time::SystemTime;
+
+use launchtrace_recorder::{self as recorder, ProcessLocal};
+
+use super::cupti::{BufferRequest, BufferReturn, Timestamp, cupti};
+use super::library::call;
+use crate::cuda::calls::Handle;
+use crate::cuda::{Map, activity, session, state};
+use crate::guard::{contain, lock};
+
+/// CUPTI withholds a buffer while any work in it is unfinished, which on a busy device is until it
+/// is full. So a buffer's size follows the rate of work, and it fills in about this time.
+const FILL_NS: u64 = 100_000_000;
+const FEWEST_WORDS: usize = (4 << 10) / 8;
+const MOST_WORDS: usize = (1 << 20) / 8;
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    /// Words, because CUPTI wants its buffers aligned.
+    own: Map<usize, Vec<u64>>,
+    last_words: usize,
+    last_request_ns: u64,
+    is_lent: bool,
+    guests: Map<usize, BufferReturn>,
+    pub guest_callbacks: Option<(BufferRequest, BufferReturn)>,
+    pub guest_clock: Option<Timestamp>,
+}
+
+pub(super) fn buffers() -> MutexGuard<'static, Buffers> {
+    static BUFFERS: ProcessLocal<Mutex<Buffers>> = ProcessLocal::new();
+    lock(BUFFERS.get())
+}
+
+pub fn guest_has_buffers() -> bool {
+    !buffers().guests.is_empty()
+}
+
+/// Call it while no activity is enabled.
+pub fn route_activities_to_guest(is_lent: bool) {
+    let guest_clock = {
+        let mut buffers = buffers();
+        buffers.is_lent = is_lent;
+        buffers.guest_clock
+    };
+    let (cupti, clock) = (cupti(), if is_lent { guest_clock.unwrap_or(default_clock) } else { own_clock });
+    // SAFETY: the functions have CUPTI's signatures, and stay loaded.
+    unsafe {
+        call!(cupti.cuptiActivityRegisterTimestampCallback(clock));
+        call!(cupti.cuptiActivityRegisterCallbacks(supply, take_back));
+    }
+}
+
+extern "C" fn own_clock() -> u64 {
+    recorder::now_ns()
+}
+
+/// CUPTI cannot be told to go back to its default, which is this.
+extern "C" fn default_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as u64)
+}
+
+impl Buffers {
+    fn allocate(&mut self) -> (*mut u8, usize) {
+        let now_ns = recorder::now_ns();
+        let took_ns = now_ns.saturating_sub(std::mem::replace(&mut self.last_request_ns, now_ns));
+        let at_this_rate = (self.last_words as u64 * FILL_NS / took_ns.max(1)) as usize;
+        self.last_words = at_this_rate.min(self.last_words * 4).clamp(FEWEST_WORDS, MOST_WORDS);
+        let mut words = Vec::new();
+        if words.try_reserve_exact(self.last_words).is_err() {
+            return (null_mut(), 0);
+        }
+        let start: *mut u64 = words.as_mut_ptr();
+        self.own.insert(start as usize, words);
+        (start.cast(), self.last_words * 8)
+    }
+}
+
+unsafe extern "C" fn supply(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    let guest = contain(|| {
+        let buffers = buffers();
+        buffers.guest_callbacks.filter(|_| buffers.is_lent)
+    });
+    // SAFETY: the three pointers are CUPTI's, for this callback or the profiler's to write to.
+    unsafe {
+        if let Some((request, give_back)) = guest.flatten() {
+            request(buffer, size, most_records);
+            contain(|| (!(*buffer).is_null()).then(|| buffers().guests.insert(*buffer as usize, give_back)));
+        } else {
+            (*buffer, *size) = contain(|| buffers().allocate()).unwrap_or((null_mut(), 0));
+            *most_records = 0;
+        }
+    }
+}
+
+unsafe extern "C" fn take_back(context: Handle, stream: u32, buffer: *mut u8, size: usize, filled: usize) {
+    if let Some(give_back) = contain(|| buffers().guests.remove(&(buffer as usize))).flatten() {
+        // SAFETY: the profiler supplied this buffer, and registered this function for it.
+        return unsafe { give_back(context, stream, buffer, size, filled) };
+    }
+    contain(|| {
+        let Some(_freed_afterwards) = buffers().own.remove(&(buffer as usize)) else { return };
+        if !session::is_started() {
+            return;
+        }
+        let (cupti, timings, mut record) = (cupti(), &state().timings, null_mut());
+        // SAFETY: CUPTI wrote `filled` bytes, and each record that it finds lies among them.
+        unsafe {
+            while filled > 0 && call!(cupti.cuptiActivityGetNextRecord(buffer, filled, &mut record)) == 0 {
+                let rest = std::slice::from_raw_parts(record, filled - record.offset_from_unsigned(buffer));
+                if let Some(activity) = activity::parse(rest) {
+                    timings.apply(&activity, recorder::end);
+                }
+            }
+        }
+    });
+}

@@ -1,0 +1,34 @@
+//! Records a kernel launch.
+
+use launchtrace_recorder::{self as recorder, Launch, TextId, WorkId};
+
+use super::calls::{Handle, KernelCall, Site};
+use super::timings::Expected;
+use super::{functions, state};
+
+/// Gives `None` for a launch that is only captured.
+#[inline]
+pub fn launch(site: Site, stream: Handle, call: &KernelCall<'_>) -> Option<WorkId> {
+    let state = state();
+    if state.streams.is_capturing(stream) {
+        return None;
+    }
+    let work = state.functions.with(site.context, call.function, |function| {
+        state.streams.with(site.context, stream, |stream| {
+            stream.enqueue(|waits_for| {
+                let launch = Launch {
+                    kernel: function.id,
+                    queue: stream.queue,
+                    geometry: functions::geometry(call),
+                    resources: Some(function.resources(call)),
+                    waits_for,
+                    scope: None,
+                    label: TextId::NONE,
+                };
+                recorder::launch(&launch, call.values.arguments(&function.description.slots))
+            })
+        })
+    });
+    state.session.expect(site.correlation, work, Expected::Kernel);
+    Some(work)
+}

@@ -1,0 +1,66 @@
+//! Where the CUPTI that fits a program may be. `launchtrace doctor` compiles this file too.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// Names the library, and ends the search.
+pub const CUPTI_VARIABLE: &str = "LAUNCHTRACE_CUPTI";
+const MAJOR_VERSIONS: [u32; 2] = [13, 12];
+const IN_TOOLKIT: [&str; 3] = ["lib64", "lib", "extras/CUPTI/lib64"];
+const IN_SITE_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
+
+/// The paths to try, best first. `loaded` are the program's libraries, and `driver_major` is the
+/// newest major version of CUDA that the driver runs.
+///
+/// A copy that the program has, or may load later, comes first: a process can hold only one
+/// library of each name, and the program's profiler needs its own version.
+pub fn candidates(loaded: &[PathBuf], driver_major: u32, variable: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+    let variable = |name| variable(name).filter(|value| !value.is_empty());
+    if let Some(chosen) = variable(CUPTI_VARIABLE) {
+        return vec![chosen.into()];
+    }
+    let named = |prefix: &str| -> Vec<&PathBuf> {
+        loaded
+            .iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix)))
+            .collect()
+    };
+    let mut majors: Vec<_> = MAJOR_VERSIONS.into_iter().filter(|major| *major <= driver_major).collect();
+    majors.sort_by_key(|major| named(&format!("libcudart.so.{major}")).is_empty());
+
+    let runtimes = named("libcudart.so");
+    let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from);
+    let on_path = variable("PATH").map(|path| std::env::split_paths(&path).collect::<Vec<_>>()).unwrap_or_default();
+    let parents_on_path = || on_path.iter().filter_map(|bin| bin.parent().map(Path::to_owned));
+    let is_site = |dir: &&Path| dir.ends_with("site-packages") || dir.ends_with("dist-packages");
+    let own_sites = loaded.iter().filter_map(|path| path.ancestors().find(is_site).map(Path::to_owned));
+    let toolkits = (runtimes.iter().filter_map(|runtime| Some(runtime.parent()?.parent()?.to_owned())))
+        .chain(["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(variable).map(PathBuf::from))
+        .chain(parents_on_path().filter(|root| root.join("bin/nvcc").exists()))
+        .chain(["/usr/local/cuda".into(), "/opt/cuda".into()]);
+
+    let in_site = |site: PathBuf| IN_SITE_PACKAGES.map(|folder| site.join(folder));
+    let folders: Vec<PathBuf> = (own_sites.flat_map(in_site))
+        .chain(toolkits.flat_map(|root| IN_TOOLKIT.map(|folder| root.join(folder))))
+        // An empty folder leaves the search to the dynamic linker.
+        .chain([PathBuf::new()])
+        .chain(prefixes.chain(parents_on_path()).flat_map(|prefix| site_packages(&prefix)).flat_map(in_site))
+        .collect();
+
+    let mut found: Vec<PathBuf> = named("libcupti").into_iter().cloned().collect();
+    for major in majors {
+        for path in folders.iter().map(|folder| folder.join(format!("libcupti.so.{major}"))) {
+            let is_bare_name = path.parent() == Some(Path::new(""));
+            if !found.contains(&path) && (is_bare_name || path.is_absolute() && path.exists()) {
+                found.push(path);
+            }
+        }
+    }
+    found
+}
+
+fn site_packages(prefix: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
+    let pythons = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
+    pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
+}
