@@ -130,9 +130,11 @@ async fn rotel_round(exports: &[ExportTraceServiceRequest]) -> f64 {
     count.await as f64 / start.elapsed().as_secs_f64()
 }
 
-fn spread(mut rates: Vec<f64>) -> String {
+/// `rows` is how many launches and commands there are for each launch.
+fn spread(mut rates: Vec<f64>, rows: f64) -> String {
     rates.sort_by(f64::total_cmp);
-    format!("{:9.0} launches/s ({:.0} to {:.0})", rates[rates.len() / 2], rates[0], rates[rates.len() - 1])
+    let (median, least, most) = (rates[rates.len() / 2], rates[0], rates[rates.len() - 1]);
+    format!("{median:9.0} launches/s ({least:.0} to {most:.0}), {:.0} rows/s", median * rows)
 }
 
 #[tokio::main]
@@ -148,6 +150,7 @@ async fn main() {
         };
         let launches = batches.iter().map(finals).sum::<usize>() as f64;
         let commands: usize = batches.iter().map(Batch::command_count).sum();
+        let rows = 1.0 + commands as f64 / launches;
         let (mut ours, mut theirs, mut bytes) = (Vec::new(), Vec::new(), 0.0);
         for _ in 0..ROUNDS {
             let (rate, size) = launchtrace_round(&batches).await;
@@ -156,7 +159,7 @@ async fn main() {
             theirs.push(rotel_round(&exports).await * launches);
         }
         println!("{}: {launches} launches and {commands} commands in {} batches", program.join(" "), batches.len());
-        println!("  launchtrace, durable  {}, {bytes:.1} bytes on disk a launch", spread(ours));
-        println!("  rotel, discarding     {}", spread(theirs));
+        println!("  launchtrace, durable  {}, {bytes:.1} bytes on disk a launch", spread(ours, rows));
+        println!("  rotel, discarding     {}", spread(theirs, rows));
     }
 }

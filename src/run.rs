@@ -79,8 +79,7 @@ pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
             tokio::select! { _ = own.watch() => {}, _ = ended => {} }
             let _ = tokio::time::timeout(patience, own.drain()).await;
         };
-        // An earlier run's leftovers get no more of the user's time than this run's own.
-        let ship_orphans = tokio::time::timeout(patience, orphans.drain());
+        let ship_orphans = tokio::time::timeout(patience, orphans.drain_dead());
         let _ = tokio::join!(ship_own, ship_orphans);
         own.remaining()
     });

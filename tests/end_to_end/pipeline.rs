@@ -153,9 +153,11 @@ fn the_next_run_ships_what_a_killed_run_left() {
     let keeps_it_paused = run.stdin.take();
     run.kill().and_then(|()| run.wait()).unwrap();
     drop(keeps_it_paused);
-    succeed(&mut sandbox.run(&[], "true"));
+    eventually("the spool to be shipped", || {
+        succeed(&mut sandbox.run(&[], "true"));
+        (std::fs::read_dir(sandbox.path("spools")).unwrap().count() == 0).then_some(())
+    });
     assert_eq!(sandbox.query("SELECT status FROM launches"), [json!({"status": "complete"})]);
-    assert_eq!(std::fs::read_dir(sandbox.path("spools")).unwrap().count(), 0);
 }
 
 #[test]

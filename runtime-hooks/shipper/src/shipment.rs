@@ -20,7 +20,9 @@ use crate::join::Circumstances;
 /// Rows are gathered for this long, unless the spool fills faster.
 const BATCH_INTERVAL: Duration = Duration::from_millis(200);
 const PRESSURE_TO_SHIP: f32 = 0.1;
-const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// How often a spool is looked at, when its last pass had news and when it had none.
+const BUSY_POLL: Duration = Duration::from_millis(5);
+const IDLE_POLL: Duration = Duration::from_millis(20);
 const MAX_PASS_BYTES: usize = 16 << 20;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -84,7 +86,7 @@ impl Shipment {
     }
 
     pub async fn run(mut self) -> std::io::Result<()> {
-        let mut last_pass = None::<Instant>;
+        let (mut last_pass, mut poll_interval) = (None::<Instant>, BUSY_POLL);
         loop {
             self.send().await;
             if self.state.batch.process.take().is_some_and(|process| process.ended) {
@@ -101,10 +103,12 @@ impl Shipment {
                 if is_dead || has_waited || self.spool.pressure() >= PRESSURE_TO_SHIP {
                     break is_dead;
                 }
-                tokio::time::sleep(POLL_INTERVAL).await;
+                tokio::time::sleep(poll_interval).await;
             };
             last_pass = Some(Instant::now());
+            let sequence = self.state.sequence;
             self.pass(is_dead);
+            poll_interval = if self.state.sequence == sequence { IDLE_POLL } else { BUSY_POLL };
             tokio::task::yield_now().await;
         }
     }

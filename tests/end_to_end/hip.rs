@@ -1,0 +1,86 @@
+//! The HIP hook under a double of rocprofiler-sdk that is built with AMD's headers, on a code
+//! object from a real compiler.
+
+use crate::support::*;
+
+fn play(sandbox: &Sandbox, words: &[&str]) {
+    let source = |name: &str| repository("tests/programs/hip").join(name);
+    let [code_object, sdk, program] = ["kernels.o", "libsdk.so", "program"].map(|name| sandbox.path(name));
+    let for_amd = ["-c", "-O2", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-cl-kernel-arg-info", "-o"];
+    succeed(sandbox.command("clang").args(for_amd).arg(&code_object).arg(source("kernels.cl")));
+    let mut compile = sandbox.command("c++");
+    compile
+        .args(["-shared", "-fPIC", "-pthread", "-D__HIP_PLATFORM_AMD__", "-isystem"])
+        .arg(repository("target/test-env/amd/include"));
+    succeed(compile.arg(source("sdk_double.cpp")).arg("-o").arg(&sdk));
+    succeed(sandbox.command("cc").arg(source("main.c")).arg(&sdk).arg("-o").arg(&program));
+    succeed(sandbox.run(&[], &program).arg(&code_object).args(words));
+}
+
+/// Each row's non-null values, separated by spaces.
+fn lines(sandbox: &Sandbox, columns: &str, rest: &str) -> Vec<String> {
+    let rows = sandbox.query(&format!("SELECT concat_ws(' ', {columns}) AS line {rest}"));
+    rows.iter().map(|row| row["line"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
+    let sandbox = Sandbox::new();
+    play(&sandbox, &[]);
+    let columns = "api, kernel, global_x, global_y, local_x, local_y, registers, shared_memory_bytes, duration_ns, in_order, error";
+    let from = "FROM launches LEFT JOIN (SELECT queue_id, in_order FROM queues) USING (queue_id) ORDER BY launch_id";
+    let launch = |n, on_stream| format!("hip mixed {} 4 64 2 32 512 {}{on_stream}", 1000 + n, 1000 * n);
+    let mut expected: Vec<_> = (1..=12).map(|n| launch(n, " true")).collect();
+    expected.extend([launch(13, ""), "hip true hipError 9".into()]);
+    assert_eq!(lines(&sandbox, columns, from), expected);
+    assert_eq!(sandbox.scalar("SELECT count(DISTINCT queue_id) FROM launches"), 2);
+
+    let argument = "position, member, name, kind, size, value, allocation_id, allocation_offset";
+    let known = lines(
+        &sandbox,
+        &format!("{argument}, count(*)"),
+        &format!("FROM arguments WHERE kind IS NOT NULL GROUP BY {argument} ORDER BY 1"),
+    );
+    let expected = [
+        "0 flag scalar 1 0x07 12",
+        "1 factor scalar 8 0x4004000000000000 12",
+        "2 step scalar 2 0x012c 12",
+        "3 8 view pointer 8 1 16 12",
+        "3 view struct 16 12",
+        "4 out pointer 8 2 32 12",
+    ];
+    assert_eq!(known, expected);
+    assert_eq!(sandbox.scalar("SELECT count(*) FROM arguments WHERE kind IS NULL"), 5);
+
+    let allocations =
+        lines(&sandbox, "size - 4000, kind, freed_ns IS NOT NULL", "FROM allocations ORDER BY allocation_id")
+            .join(", ");
+    let expected = "1 device true, 2 device false, 3 device true, 4 device false, 5 shared false, 6 host true, 7 host false, \
+                    8 host true, 9 device true";
+    assert_eq!(allocations, expected);
+    let columns = "name, kind, bytes, source_offset, '>', destination_offset, queue_id IS NOT NULL, error";
+    let expected = [
+        "hipMemcpy write 1 > 1 false",
+        "hipMemcpy_spt read 2 2 > false",
+        "hipMemcpyWithStream copy 3 0 > 3 true",
+        "hipMemcpyHtoD write 4 > 4 false",
+        "hipMemcpyDtoH read 5 5 > false",
+        "hipMemcpyDtoD copy 6 0 > 6 false",
+        "hipStreamSynchronize wait > true",
+        "hipStreamSynchronize_spt wait > true",
+        "hipEventSynchronize wait > false",
+        "hipDeviceSynchronize wait > false hipError 700",
+    ];
+    assert_eq!(lines(&sandbox, columns, "FROM commands ORDER BY command_id"), expected);
+    assert_eq!(
+        lines(&sandbox, "name, vendor, pci_address, compute_units", "FROM devices"),
+        ["Double MI AMD 0002:c1:01.1 104"]
+    );
+}
+
+#[test]
+fn an_sdk_of_another_major_version_is_left_alone_and_noted() {
+    let sandbox = Sandbox::new();
+    play(&sandbox, &["500"]);
+    assert_eq!(lines(&sandbox, "reason, (SELECT count(*) FROM launches)", "FROM gaps"), ["hip_sdk_version_unknown 0"]);
+}

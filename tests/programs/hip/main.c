@@ -1,0 +1,3 @@
+int play(int count, char **words);
+
+int main(int count, char **words) { return play(count, words); }
