@@ -1,4 +1,4 @@
-//! Runs a program as if nothing stood between it and its caller.
+//! Runs a program as if nothing stood between it and its caller, and sets what else is process-wide.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -77,4 +77,13 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
 pub fn die_of_broken_pipes() {
     // SAFETY: the default action runs no code.
     let _ = unsafe { signal::signal(Signal::SIGPIPE, SigHandler::SigDfl) };
+}
+
+/// Mesa's Vulkan layer looks for a Wayland display, and prints an error where there is no folder to
+/// look in. Call it before any thread is started.
+pub fn quieten_wayland() {
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/nonexistent") };
+    }
 }

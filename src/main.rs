@@ -50,6 +50,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    if matches!(command, Command::DemoProgram | Command::Doctor(_)) {
+        child::quieten_wayland();
+    }
     let level = if matches!(command, Command::Collector(_)) { "info" } else { "warn" };
     let filter = EnvFilter::try_from_env("LAUNCHTRACE_LOG").unwrap_or_else(|_| format!("launchtrace={level}").into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);

@@ -1,6 +1,7 @@
 //! From the recorder to the tables: launches made = stored once + counted in `gaps`.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::Signal;
@@ -183,6 +184,43 @@ fn a_damaged_spool_is_named_and_the_others_are_shipped() {
     let output = sandbox.launchtrace(&["ship"]).output().unwrap();
     assert!(!output.status.success() && text(&output.stderr).contains("junk.spool: it is not a spool"));
     assert_eq!(stored_and_lost(&sandbox), (5, 0));
+}
+
+#[test]
+fn spools_that_nobody_ships_shrink_and_in_the_end_expire() {
+    let sandbox = Sandbox::new();
+    let record = || succeed(sandbox.command(program()).args(["flood", "1", "1000"]));
+    let spools =
+        || Vec::from_iter(std::fs::read_dir(sandbox.path("spools")).unwrap().map(|entry| entry.unwrap().path()));
+    record();
+    let first = spools().remove(0);
+    record();
+    assert!(first.metadata().unwrap().blocks() * 512 < 1 << 20);
+    let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(8 * 24 * 3600);
+    std::fs::File::open(&first).unwrap().set_modified(long_ago).unwrap();
+    record();
+    assert!(!first.exists());
+    succeed(&mut sandbox.launchtrace(&["ship"]));
+    assert_eq!(sandbox.scalar("SELECT count(*) FROM launches WHERE status = 'complete'"), 2000);
+}
+
+#[test]
+fn a_shipper_that_cannot_save_its_state_goes_on_and_its_successor_notes_the_gap() {
+    let sandbox = Sandbox::new();
+    let mut slow = start_paused(sandbox.command(program()).arg("slow"));
+    let spool = std::fs::read_dir(sandbox.path("spools")).unwrap().next().unwrap().unwrap().path();
+    std::fs::create_dir(spool.with_extension("saving")).unwrap();
+    let mut collector = Collector::start(&sandbox);
+    eventually("the open row", || (sandbox.scalar("SELECT count(*) FROM launches") == 1).then_some(()));
+    collector.server.end(Signal::SIGKILL);
+    drop(slow.stdin.take());
+    assert!(slow.wait().unwrap().success());
+    succeed(&mut sandbox.launchtrace(&["ship"]));
+    assert_eq!(
+        sandbox.query("SELECT reason, count FROM gaps"),
+        [json!({"reason": "shipper_state_lost", "count": null})]
+    );
+    assert_eq!(stored_and_lost(&sandbox), (1, 0));
 }
 
 #[test]

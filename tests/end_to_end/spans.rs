@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 use prost::Message;
+use tonic::transport::{Certificate, Identity, ServerTlsConfig};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -185,4 +186,65 @@ fn spans_wait_in_the_store_while_the_back_end_is_down() {
     let sink = Sink::start(port, []);
     succeed(sandbox.run(&[], "true").env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint));
     assert_eq!(sink.spans().len(), 4);
+}
+
+#[test]
+fn spans_go_over_mutual_tls_and_not_to_a_server_that_is_not_trusted() {
+    let sandbox = Sandbox::new();
+    let [server, client] = ["server", "client"].map(|name| {
+        let [certificate, key] = ["crt", "key"].map(|extension| sandbox.path(name).with_extension(extension));
+        let words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -out";
+        succeed(sandbox.command("openssl").args(words.split_whitespace()).arg(&certificate).arg("-keyout").arg(&key));
+        [certificate, key]
+    });
+    let pem = |path| std::fs::read(path).unwrap();
+    let tls = ServerTlsConfig::new()
+        .identity(Identity::from_pem(pem(&server[0]), pem(&server[1])))
+        .client_ca_root(Certificate::from_pem(pem(&client[0])));
+    for (protocol, is_trusted) in [("grpc", true), ("http/protobuf", true), ("grpc", false), ("http/protobuf", false)] {
+        let sink = Sink::start_with(tonic::transport::Server::builder().tls_config(tls.clone()).unwrap(), 0, []);
+        let options = if is_trusted { &[][..] } else { &["--drain-timeout", "1"] };
+        let mut run = scenario(&sandbox, &sink.url.replace("http:", "https:"), options, &["flood", "1", "2"]);
+        let trusted = if is_trusted { &server[0] } else { &client[0] };
+        let files = [("CERTIFICATE", trusted), ("CLIENT_CERTIFICATE", &client[0]), ("CLIENT_KEY", &client[1])];
+        run.envs(files.map(|(name, path)| (format!("OTEL_EXPORTER_OTLP_{name}"), path)));
+        succeed(run.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol));
+        assert_eq!(sink.spans().len(), if is_trusted { 2 } else { 0 }, "{protocol}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn work_that_stays_open_for_five_minutes_gets_its_span_then_and_only_then() {
+    use launchtrace_proto::v1::{self, ingest_service_client::IngestServiceClient};
+    let (sandbox, sink) = (Sandbox::new(), tokio::task::block_in_place(|| Sink::start(0, [])));
+    let collector =
+        Collector::start_with(&sandbox, free_port(), |command| command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &sink.url));
+    let mut client = IngestServiceClient::connect(collector.endpoint.clone()).await.unwrap();
+    let ago = |seconds| (std::time::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(seconds)).as_nanos() as u64;
+    let executions = v1::Executions {
+        id: vec![1, 2],
+        outcome: vec![1, 1],
+        queued_ns: vec![ago(301), ago(10)],
+        ..Default::default()
+    };
+    let request = |sequence, outcome| v1::SendRequest {
+        batch: Some(v1::Batch {
+            process: Some(v1::Process { id: vec![1; 16], ..Default::default() }),
+            sequence,
+            launches: Some(v1::Launches { executions: Some(executions.clone()), ..Default::default() }),
+            outcomes: vec![outcome],
+            ..Default::default()
+        }),
+    };
+    let sent = || {
+        let spans = sink.spans().into_iter().filter(|span| span["name"] != "gpu work");
+        Vec::from_iter(spans.map(|span| json!([span["attributes"]["gpu.launch.id"], span["error"]])))
+    };
+    client.send(request(1, v1::Outcome { open: true, ..Default::default() })).await.unwrap();
+    assert_eq!(eventually("the span", || Some(sent()).filter(|spans| !spans.is_empty())), [json!([1, "unfinished"])]);
+    client.send(request(2, v1::Outcome { status: v1::Status::Complete as i32, ..Default::default() })).await.unwrap();
+    collector.stop();
+    assert_eq!(sent(), [json!([1, "unfinished"]), json!([2, null])]);
+    tokio::task::block_in_place(|| drop(sink));
 }

@@ -35,7 +35,7 @@ impl RunDir {
     /// `destination` names the store or collector that the run's records are meant for.
     pub fn create(base: &Path, destination: &str, run_id: &str) -> io::Result<Self> {
         spool::make_private_dir(base)?;
-        entries(base).iter().for_each(|other_run| spool::remove_expired(other_run));
+        entries(base).iter().for_each(|other_run| spool::tidy(other_run));
         // It is locked before it gets the name that makes it an orphan.
         let (draft, path) = (base.join(format!("new-{run_id}")), base.join(run_prefix(destination) + run_id));
         spool::make_private_dir(&draft)?;

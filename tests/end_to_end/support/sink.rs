@@ -49,6 +49,10 @@ pub struct Sink {
 
 impl Sink {
     pub fn start(port: u16, answers: impl IntoIterator<Item = Answer>) -> Self {
+        Self::start_with(tonic::transport::Server::builder(), port, answers)
+    }
+
+    pub fn start_with(server: tonic::transport::Server, port: u16, answers: impl IntoIterator<Item = Answer>) -> Self {
         let script = Arc::new(Mutex::new(Script { answers: answers.into_iter().collect(), ..Script::default() }));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
@@ -57,8 +61,7 @@ impl Sink {
         let http = http.layer(axum::extract::DefaultBodyLimit::disable()).with_state(Shared(script.clone()));
         let grpc =
             TraceServiceServer::new(Shared(script.clone())).accept_compressed(tonic::codec::CompressionEncoding::Gzip);
-        let server =
-            tonic::transport::Server::builder().accept_http1(true).add_routes(tonic::service::Routes::from(http));
+        let server = server.accept_http1(true).add_routes(tonic::service::Routes::from(http));
         runtime
             .spawn(server.add_service(grpc).serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener)));
         Self { url, script, _runtime: runtime }

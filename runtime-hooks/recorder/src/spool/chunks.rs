@@ -9,8 +9,6 @@ use super::os;
 
 /// A lossless process stops waiting when no shipper has shown itself for this long.
 const SHIPPER_PATIENCE_NS: u64 = 10_000_000_000;
-/// The offset between the clocks changes only when the wall clock is set. Less than this is noise.
-const CLOCK_STEP_NS: u64 = 1_000_000;
 
 pub struct Chunks {
     pub mapping: Mapping,
@@ -53,7 +51,7 @@ impl Chunks {
         fence(Release);
         slots[index].length.store(0, Relaxed);
         slots[index].order.store(self.claims.fetch_add(1, Relaxed), Relaxed);
-        self.note_clock_step();
+        self.mapping.header().note_clock_step();
         Some(index)
     }
 
@@ -73,12 +71,5 @@ impl Chunks {
             os::keeping_errno(|| std::thread::sleep(Duration::from_micros(500)));
         }
         waits
-    }
-
-    fn note_clock_step(&self) {
-        let (known, now) = (&self.mapping.header().wall_offset_ns, os::wall_offset_ns());
-        if known.load(Relaxed).abs_diff(now) > CLOCK_STEP_NS {
-            known.store(now, Relaxed);
-        }
     }
 }

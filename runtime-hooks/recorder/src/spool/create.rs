@@ -5,15 +5,11 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use super::layout::{ALIVE_LOCK, CLAIM_LOCK, IDENTITY_OFFSET, MAGIC, Mapping, SLOTS_OFFSET};
-use super::{EXTENSION, identity, os};
+use super::layout::{ALIVE_LOCK, IDENTITY_OFFSET, MAGIC, Mapping, SLOTS_OFFSET};
+use super::{identity, os};
 use crate::config::{self, ArgumentDetail};
 use crate::record::FORMAT_VERSION;
-
-/// Spools take memory, so one that nobody ships does not stay for ever.
-const EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Makes the spool folder if it is missing. The default one lies where anyone can plant a folder
 /// or a link, so it must be the user's own.
@@ -38,7 +34,7 @@ pub(super) fn create(
 ) -> io::Result<(File, Mapping)> {
     let dir = config::spool_dir();
     make_private_dir(&dir)?;
-    remove_expired(&dir);
+    super::tidy(&dir);
     let parent = forked_from.map(hex).or_else(|| identity::traced_ancestor(&dir));
     let path = dir.join(identity::own_file_name(id));
     let draft = path.with_extension("new");
@@ -72,21 +68,4 @@ fn fill(file: &File, identity: &[u8]) -> io::Result<Mapping> {
     header.wall_offset_ns.store(os::wall_offset_ns(), Relaxed);
     header.shipper.0.heartbeat_ns.store(os::monotonic_ns(), Relaxed);
     Ok(mapping)
-}
-
-/// Removes the spools in `dir` that are old, and have neither a process nor a shipper.
-pub fn remove_expired(dir: &Path) {
-    let is_expired = |path: &Path| -> io::Result<bool> {
-        let status = fs::symlink_metadata(path)?;
-        if !status.is_file() || status.modified()?.elapsed().unwrap_or_default() < EXPIRY {
-            return Ok(false);
-        }
-        let file = File::open(path)?;
-        Ok(!os::is_byte_locked(&file, ALIVE_LOCK)? && !os::is_byte_locked(&file, CLAIM_LOCK)?)
-    };
-    for path in fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if path.extension().is_some_and(|extension| extension == EXTENSION) && is_expired(&path).unwrap_or(false) {
-            let _ = fs::remove_file(path);
-        }
-    }
 }

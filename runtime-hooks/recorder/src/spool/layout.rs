@@ -29,7 +29,8 @@ use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use crate::record::CHUNK_BYTES;
+use super::os;
+use crate::record::{CHUNK_BYTES, FORMAT_VERSION};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"LTRSPOOL");
 pub const ALIVE_LOCK: i64 = 0;
@@ -45,7 +46,7 @@ pub struct Header {
     pub version: AtomicU32,
     pub identity_bytes: AtomicU32,
     pub started_ns: AtomicU64,
-    /// Wall time less monotonic time, when the process last took a chunk.
+    /// Wall time less monotonic time. The process renews it with each chunk, and the shipper in between.
     pub wall_offset_ns: AtomicI64,
     /// When the process called `exit`, else 0; written after `exit_code`.
     pub exited_ns: AtomicU64,
@@ -56,6 +57,23 @@ pub struct Header {
     pub dropped: Line<[AtomicU64; CLASSES]>,
     pub dropped_definitions: AtomicU64,
     pub shipper: Line<ShipperState>,
+}
+
+/// The offset between the clocks changes only when the wall clock is set, or the machine sleeps.
+/// Less than this is noise.
+const CLOCK_STEP_NS: u64 = 1_000_000;
+
+impl Header {
+    /// False if the caller's clocks say otherwise than the offset here.
+    pub fn agrees_with_our_clocks(&self) -> bool {
+        self.wall_offset_ns.load(Ordering::Relaxed).abs_diff(os::wall_offset_ns()) <= CLOCK_STEP_NS
+    }
+
+    pub fn note_clock_step(&self) {
+        if !self.agrees_with_our_clocks() {
+            self.wall_offset_ns.store(os::wall_offset_ns(), Ordering::Relaxed);
+        }
+    }
 }
 
 /// Written by the shipper alone.
@@ -169,6 +187,11 @@ impl Mapping {
     pub fn header(&self) -> &Header {
         // SAFETY: the mapping is page-aligned and longer than a header, which is all atomics.
         unsafe { &*self.memory.as_ptr().cast() }
+    }
+
+    pub fn is_this_format(&self) -> bool {
+        let header = self.header();
+        (header.magic.load(Ordering::Relaxed), header.version.load(Ordering::Relaxed)) == (MAGIC, FORMAT_VERSION)
     }
 
     pub fn slots(&self) -> &[Slot] {

@@ -9,11 +9,13 @@ pub(crate) mod os;
 mod process;
 mod reader;
 mod thread;
+mod tidy;
 
-pub use create::{make_private_dir, remove_expired};
+pub use create::make_private_dir;
 pub use identity::{Identity, is_alive, own_file_name};
 pub(crate) use process::LOCAL_ENTRY;
 pub use reader::{Advance, Losses, Pass, Spool};
+pub use tidy::tidy;
 
 /// The extension of a spool's file name.
 pub const EXTENSION: &str = "spool";

@@ -76,6 +76,13 @@ pub fn reserve_blocks(file: &File, bytes: u64) -> io::Result<()> {
     }
 }
 
+/// Turns part of `file` into a hole.
+pub fn release_blocks(file: &File, offset: u64, bytes: u64) -> io::Result<()> {
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: the descriptor is open.
+    checked(unsafe { libc::fallocate(file.as_raw_fd(), mode, offset as libc::off_t, bytes as libc::off_t) })
+}
+
 fn byte_lock(file: &File, byte: i64, operation: c_int) -> io::Result<libc::flock> {
     // SAFETY: all zeros is a valid `flock`.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };

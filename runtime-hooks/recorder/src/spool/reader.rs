@@ -88,6 +88,8 @@ pub struct Spool {
     file: File,
     mapping: Mapping,
     identity: Identity,
+    /// False in another time namespace, or after a restart.
+    shares_clocks: bool,
 }
 
 impl Spool {
@@ -110,7 +112,8 @@ impl Spool {
         }
         let mut identity = vec![0; (header.identity_bytes.load(Relaxed) as usize).min(SLOTS_OFFSET - IDENTITY_OFFSET)];
         file.read_exact_at(&mut identity, IDENTITY_OFFSET as u64)?;
-        Ok(Some(Self { file, mapping, identity: Identity::decode(&identity) }))
+        let shares_clocks = header.agrees_with_our_clocks();
+        Ok(Some(Self { file, mapping, identity: Identity::decode(&identity), shares_clocks }))
     }
 
     pub fn identity(&self) -> &Identity {
@@ -143,9 +146,14 @@ impl Spool {
         self.mapping.header().shipper.0.sequence.load(Relaxed)
     }
 
-    /// Tells a lossless process that waiting is worth while.
+    /// Tells a lossless process that waiting is worth while. It also follows the wall clock, since a
+    /// quiet process takes no chunk for a long time.
     pub fn heartbeat(&self) {
-        self.mapping.header().shipper.0.heartbeat_ns.store(os::monotonic_ns(), Relaxed);
+        let header = self.mapping.header();
+        header.shipper.0.heartbeat_ns.store(os::monotonic_ns(), Relaxed);
+        if self.shares_clocks {
+            header.note_clock_step();
+        }
     }
 
     /// The share of the chunks that wait to be freed.

@@ -1,0 +1,44 @@
+//! Spools take memory, so those that nobody ships must not take much, nor stay for ever.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use super::layout::{ALIVE_LOCK, CLAIM_LOCK, Mapping};
+use super::{EXTENSION, os};
+use crate::record::CHUNK_BYTES;
+
+const EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Of the spools in `dir` with neither a process nor a shipper, removes the old ones, and gives
+/// back the room that the others never used.
+pub fn tidy(dir: &Path) {
+    for path in fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if path.extension().is_some_and(|extension| extension == EXTENSION) {
+            let _ = tidy_spool(&path);
+        }
+    }
+}
+
+fn tidy_spool(path: &Path) -> io::Result<()> {
+    let status = fs::symlink_metadata(path)?;
+    let is_expired = status.modified()?.elapsed().unwrap_or_default() >= EXPIRY;
+    let is_shrunk = status.blocks() * 512 < status.len();
+    if !status.is_file() || (is_shrunk && !is_expired) {
+        return Ok(());
+    }
+    let file = File::options().read(true).write(true).custom_flags(libc::O_NOFOLLOW).open(path)?;
+    if os::is_byte_locked(&file, ALIVE_LOCK)? || os::is_byte_locked(&file, CLAIM_LOCK)? {
+        return Ok(());
+    }
+    if is_expired {
+        return fs::remove_file(path);
+    }
+    let mapping = Mapping::new(&file)?;
+    // Chunks are claimed lowest first, and lie at the end of the file.
+    let never_claimed = mapping.slots().iter().rev().take_while(|slot| slot.tenure().generation() == 0).count();
+    let unused_bytes = if mapping.is_this_format() { (never_claimed * CHUNK_BYTES) as u64 } else { 0 };
+    os::release_blocks(&file, status.len().saturating_sub(unused_bytes), unused_bytes)
+}
