@@ -57,7 +57,7 @@ fn a_spool_overwritten_while_it_is_read_still_adds_up() {
     let summary = trace(&sandbox, &["--spool-size", "512K"], &["flood", "3", "300000"]);
     let (stored, lost) = stored_and_lost(&sandbox);
     assert_eq!(stored + lost, 900_000);
-    assert_eq!(summary.contains("launches (spool_full)"), lost > 0, "{summary}");
+    assert_eq!(summary.contains("launches dropped"), lost > 0, "{summary}");
     let torn =
         "SELECT count(*) FROM launches JOIN arguments USING (launch_id) WHERE value <> CAST(global_x AS VARCHAR)";
     assert_eq!(sandbox.scalar(torn), 0);
@@ -229,6 +229,10 @@ fn a_limit_on_file_size_does_not_kill_the_program() {
     succeed(sandbox.command("sh").args(["-c", "ulimit -f 100; exec \"$0\" flood 1 500"]).arg(program()));
     succeed(&mut sandbox.launchtrace(&["ship"]));
     assert_eq!(stored_and_lost(&sandbox), (0, 500));
+
+    let no_room = succeed(sandbox.run(&[], "sh").args(["-c", "ulimit -f 1; exec \"$0\" flood 1 500"]).arg(program()));
+    assert!(text(&no_room.stderr).contains("launches dropped: an unknown number (no_room_for_spool)"));
+    assert_eq!(sandbox.scalar("SELECT count(pid) FROM gaps JOIN processes USING (process_id) WHERE count IS NULL"), 1);
 }
 
 #[test]

@@ -91,9 +91,9 @@ impl Summary {
             writeln!(out, "no device time: {} ({reason})", launches(*number))?;
         }
         for ((what, reason), number) in &self.gaps {
-            let number = number.map_or("an unknown number of".into(), count);
+            let number = number.map_or("an unknown number".into(), count);
             let remedy = if reason == "spool_full" { "; try --lossless or a larger --spool-size" } else { "" };
-            writeln!(out, "dropped: {number} {} ({}){remedy}", shortened(what, 20), shortened(reason, 40))?;
+            writeln!(out, "{} dropped: {number} ({}){remedy}", shortened(what, 20), shortened(reason, 40))?;
         }
         if self.trouble.is_empty() && self.gaps.is_empty() {
             writeln!(out, "nothing dropped, failed or unfinished")?;

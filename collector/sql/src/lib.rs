@@ -31,6 +31,7 @@ pub async fn query(snapshot: Snapshot, sql: &str, format: Format, out: impl Writ
         context.register_table(table.name(), Arc::new(table::StoredTable::new(&snapshot, table, partitions)?))?;
     }
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    let rows = context.sql_with_options(sql, read_only).await?.execute_stream().await?;
-    output::write(rows, format, out).await
+    let rows = async { context.sql_with_options(sql, read_only).await?.execute_stream().await };
+    // DataFusion's errors repeat their causes' text, so only the outermost is kept.
+    async { output::write(rows.await?, format, out).await }.await.map_err(|error| anyhow::anyhow!("{error}"))
 }

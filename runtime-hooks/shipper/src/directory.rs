@@ -149,6 +149,10 @@ impl Shipper {
     fn consider(&mut self, path: PathBuf) {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some(checkpoint::EXTENSION) if !path.with_extension(spool::EXTENSION).exists() => _ = fs::remove_file(path),
+            Some(spool::UNRECORDED_EXTENSION) if !self.set_aside.contains(&path) => {
+                let report = crate::unrecorded::report(path.clone(), self.channel.clone(), self.observer.clone());
+                self.shipping.insert(self.shipments.spawn(report).id(), path);
+            }
             Some(spool::EXTENSION) if !self.set_aside.contains(&path) => match Spool::claim(&path) {
                 Ok(Some(spool)) => {
                     let shipment = Shipment::new(path.clone(), spool, self.channel.clone(), self.observer.clone());

@@ -10,6 +10,7 @@ mod identity;
 mod in_process;
 mod join;
 mod shipment;
+mod unrecorded;
 
 pub use connect::{connect, connect_now};
 pub use directory::{Orphans, RunDir, Shipper};

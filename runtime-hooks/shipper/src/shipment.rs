@@ -24,7 +24,7 @@ const PRESSURE_TO_SHIP: f32 = 0.1;
 const BUSY_POLL: Duration = Duration::from_millis(5);
 const IDLE_POLL: Duration = Duration::from_millis(20);
 const MAX_PASS_BYTES: usize = 16 << 20;
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
+pub const MAX_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// How a process ended, as its parent saw it.
 #[derive(Clone, Copy, Debug)]
@@ -176,7 +176,10 @@ impl Shipment {
                 }
                 Err(status) => {
                     if !std::mem::replace(&mut has_warned, true) {
-                        tracing::warn!("cannot reach the collector, and will keep trying: {}", status.message());
+                        tracing::warn!(
+                            "the collector takes no batch now, and will be tried again: {}",
+                            status.message()
+                        );
                     }
                     self.spool.heartbeat();
                     tokio::time::sleep(delay).await;

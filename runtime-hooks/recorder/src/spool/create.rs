@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{ALIVE_LOCK, IDENTITY_OFFSET, MAGIC, Mapping, SLOTS_OFFSET};
-use super::{identity, os};
+use super::{UNRECORDED_EXTENSION, identity, os};
 use crate::config::{self, ArgumentDetail};
 use crate::record::FORMAT_VERSION;
 
@@ -39,17 +39,31 @@ pub(super) fn create(
     let path = dir.join(identity::own_file_name(id));
     let draft = path.with_extension("new");
     let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&draft)?;
-    let made = fill(&file, &identity::describe(&hex(id), parent.as_deref(), detail));
+    let made = fill(&file, fair_size(&file, &dir), &identity::describe(&hex(id), parent.as_deref(), detail));
     match made.and_then(|mapping| fs::rename(&draft, &path).map(|()| mapping)) {
         Ok(mapping) => Ok((file, mapping)),
-        Err(error) => fs::remove_file(&draft).and(Err(error)),
+        Err(error) => {
+            // An empty file takes no room, and tells a shipper that this process went unrecorded.
+            let _ = file.set_len(0).and_then(|()| fs::rename(&draft, path.with_extension(UNRECORDED_EXTENSION)));
+            Err(error)
+        }
     }
 }
 
-fn fill(file: &File, identity: &[u8]) -> io::Result<Mapping> {
-    os::try_lock_byte(file, ALIVE_LOCK)?;
+/// The size that the user asked for, else the default or a share of the free room that leaves some
+/// for later processes. A container has only 64 MiB of shared memory.
+fn fair_size(file: &File, dir: &Path) -> u64 {
     let asked = std::env::var(config::SPOOL_SIZE).ok().and_then(|size| config::parse_size(&size).ok());
-    let mut size = asked.unwrap_or(config::DEFAULT_SPOOL_BYTES);
+    let neighbours = fs::read_dir(dir).map_or(1, Iterator::count) as u64;
+    asked.unwrap_or(match os::free_bytes(file) {
+        Some(free) if free < 2 * config::MIN_SPOOL_BYTES => SLOTS_OFFSET as u64,
+        Some(free) => (free / (3 + neighbours)).clamp(config::MIN_SPOOL_BYTES, config::DEFAULT_SPOOL_BYTES) & !0xfff,
+        None => config::DEFAULT_SPOOL_BYTES,
+    })
+}
+
+fn fill(file: &File, mut size: u64, identity: &[u8]) -> io::Result<Mapping> {
+    os::try_lock_byte(file, ALIVE_LOCK)?;
     // Where space is short, take less. A bare header can still count what is lost.
     while let Err(error) = os::reserve_blocks(file, size) {
         if size == SLOTS_OFFSET as u64 {

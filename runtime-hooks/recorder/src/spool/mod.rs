@@ -19,3 +19,5 @@ pub use tidy::tidy;
 
 /// The extension of a spool's file name.
 pub const EXTENSION: &str = "spool";
+/// That of the empty file which a process leaves if it had no room for a spool.
+pub const UNRECORDED_EXTENSION: &str = "unrecorded";

@@ -76,6 +76,14 @@ pub fn reserve_blocks(file: &File, bytes: u64) -> io::Result<()> {
     }
 }
 
+/// The room on `file`'s file system, if it has a stated size.
+pub fn free_bytes(file: &File) -> Option<u64> {
+    let mut space = MaybeUninit::<libc::statvfs>::zeroed();
+    // SAFETY: `space` is a valid place to write, and valid when zeroed.
+    let space = unsafe { (libc::fstatvfs(file.as_raw_fd(), space.as_mut_ptr()) == 0).then(|| space.assume_init()) }?;
+    (space.f_blocks > 0).then(|| space.f_bavail.saturating_mul(space.f_frsize))
+}
+
 /// Turns part of `file` into a hole.
 pub fn release_blocks(file: &File, offset: u64, bytes: u64) -> io::Result<()> {
     let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
