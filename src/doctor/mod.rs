@@ -2,6 +2,7 @@
 
 mod cuda;
 mod opencl;
+mod vulkan;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -27,6 +28,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let apis = [
         ("CUDA", cuda::devices()),
         ("OpenCL", opencl::devices()),
+        ("Vulkan", vulkan::devices()),
         #[cfg(feature = "demo")]
         ("wgpu", wgpu_adapters()),
     ];

@@ -1,6 +1,7 @@
 //! The environment that hooks a program.
 
 mod cuda;
+mod vulkan;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -39,6 +40,7 @@ impl Hooks {
         let lists = LOADER_LISTS.iter().copied().chain(self.preload.then_some("LD_PRELOAD"));
         let mut variables = lists.map(|name| Ok((name, with_library(name, &library)?))).collect::<Result<Vec<_>>>()?;
         variables.extend(self.cuda.variables(&library));
+        variables.push(vulkan::variable(&library)?);
         let settings = [
             (config::LIBRARY, Some(library.into())),
             (config::SPOOL_DIR, spool_dir.map(OsString::from)),

@@ -11,5 +11,8 @@ mod protocol;
 mod requests;
 mod spans;
 mod support;
+mod vulkan;
+mod vulkan_real_programs;
+mod vulkan_setup;
 #[cfg(feature = "demo")]
 mod wgpu;

@@ -327,3 +327,19 @@ fn a_launch_is_a_child_of_the_tracing_span_that_caused_it() {
         assert_eq!(span["attributes"]["gpu.kernel.local_size"], json!([2, 1, 1]));
     }
 }
+
+#[test]
+fn the_vulkan_layer_records_a_dispatch_only_if_the_runtime_does_not() {
+    let launches = |arguments: &[&str]| {
+        let sandbox = Sandbox::new();
+        let output = succeed(
+            traced(&sandbox, "indirect").args(arguments).env("VK_LOADER_DEBUG", "layer").env("WGPU_DEBUG", "0"),
+        );
+        assert!(text(&output.stderr).contains("VK_LAYER_LAUNCHTRACE_recorder"));
+        let found = rows(&sandbox, &format!("kernel, {GEOMETRY}"), "launches ORDER BY launch_id");
+        (rows(&sandbox, "DISTINCT api, backend", "launches"), found)
+    };
+    let ((upper, by_runtime), (lower, by_layer)) = (launches(&[]), launches(&["--alone"]));
+    assert_eq!((upper, lower), (json!([["wgpu", "vulkan"]]), json!([["vulkan", null]])));
+    assert_eq!(by_runtime, by_layer);
+}

@@ -12,6 +12,7 @@ mod guard;
 mod handles;
 mod libraries;
 mod opencl;
+mod vulkan;
 
 /// Lets other recorders in the process, such as the wgpu crate's, write to this one's spool.
 #[allow(unsafe_code)]

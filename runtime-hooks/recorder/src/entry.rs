@@ -125,3 +125,25 @@ pub fn use_library_recorder() {
         });
     }
 }
+
+/// Runs `open`. The library's hooks leave alone the devices that it opens on this thread, so that
+/// a launch which the caller records is not recorded a second time.
+pub fn claiming_devices<T>(open: impl FnOnce() -> T) -> T {
+    #[cfg(target_os = "linux")]
+    let _claim = {
+        struct Claim(extern "C" fn(bool));
+        impl Drop for Claim {
+            fn drop(&mut self) {
+                self.0(false);
+            }
+        }
+        let library = std::env::var_os(crate::config::LIBRARY);
+        crate::spool::os::find_symbol(library.as_deref(), c"launchtrace_claim_devices_v1").map(|symbol| {
+            // SAFETY: the symbol's name fixes its type.
+            let set_claimed: extern "C" fn(bool) = unsafe { std::mem::transmute(symbol) };
+            set_claimed(true);
+            Claim(set_claimed)
+        })
+    };
+    open()
+}

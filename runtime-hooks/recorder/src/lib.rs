@@ -18,7 +18,7 @@ mod traceparent;
 mod vocabulary;
 
 pub use api::*;
-pub use entry::{Entry, local_entry, use_library_recorder};
+pub use entry::{Entry, claiming_devices, local_entry, use_library_recorder};
 pub use process_local::ProcessLocal;
 pub use scopes::{pop_range, push_range, set_context};
 pub use vocabulary::*;

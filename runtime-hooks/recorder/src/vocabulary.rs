@@ -258,6 +258,12 @@ pub enum Argument<'a> {
     Untyped(&'a [u8]),
     /// An address, which the shipper ties to its allocation.
     Pointer(u64),
+    /// An address that the hook itself has tied to its allocation, or to none.
+    TiedPointer {
+        address: u64,
+        allocation: AllocationId,
+        offset: u64,
+    },
     /// A range of a buffer that the hook itself has tied to its allocation.
     Buffer {
         allocation: AllocationId,

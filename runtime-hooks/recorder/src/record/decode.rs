@@ -343,6 +343,9 @@ impl<'a> Reader<'a> {
             STRUCT => Argument::Struct(self.take(kept)?),
             UNTYPED => Argument::Untyped(self.take(kept)?),
             POINTER => Argument::Pointer(self.get()?),
+            TIED_POINTER => {
+                Argument::TiedPointer { address: self.get()?, allocation: self.get()?, offset: self.get()? }
+            }
             LOCAL => Argument::Local(self.get()?),
             IMAGE => Argument::Image { allocation: self.get()?, size: self.number()? },
             BUFFER => Argument::Buffer { allocation: self.get()?, offset: self.get()?, size: self.number()? },

@@ -92,7 +92,7 @@ fn argument_size(argument: &Argument<'_>) -> usize {
         }
         Argument::Pointer(_) | Argument::Local(_) => 8,
         Argument::Image { .. } => 16,
-        Argument::Buffer { .. } => 24,
+        Argument::Buffer { .. } | Argument::TiedPointer { .. } => 24,
         Argument::DynamicBuffer { .. } => 28,
     }
 }
@@ -108,6 +108,9 @@ fn argument(out: &mut Cursor<'_>, argument: &Argument<'_>, detail: ArgumentDetai
         Argument::Struct(bytes) => value(out, STRUCT, bytes),
         Argument::Untyped(bytes) => value(out, UNTYPED, bytes),
         Argument::Pointer(address) => tagged(out, POINTER, address),
+        Argument::TiedPointer { address, allocation, offset } => {
+            tagged(out, TIED_POINTER, [address, allocation.0, offset])
+        }
         Argument::Local(size) => tagged(out, LOCAL, size),
         Argument::Image { allocation, size } => tagged(out, IMAGE, [allocation.0, size.unwrap_or(ABSENT)]),
         Argument::Buffer { allocation, offset, size } => {

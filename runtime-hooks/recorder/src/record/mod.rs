@@ -88,6 +88,7 @@ mod argument_kind {
     pub const SAMPLER: u8 = 9;
     /// A scalar whose value was not asked for.
     pub const WITHHELD: u8 = 10;
+    pub const TIED_POINTER: u8 = 11;
 }
 
 /// Stands for `None` in a number that may well be zero.

@@ -48,6 +48,7 @@ fn launches_survive_the_round_trip() {
                     Argument::Local(offset),
                     Argument::Image { allocation, size },
                     Argument::Buffer { allocation, offset, size },
+                    Argument::TiedPointer { address: 7, allocation, offset },
                     Argument::DynamicBuffer { allocation, offset, size, dynamic_offset: 256 },
                 ];
                 choices[rng.usize(..choices.len())]

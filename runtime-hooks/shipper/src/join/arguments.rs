@@ -57,6 +57,9 @@ pub fn interpret(
             Argument::Sampler => add(role(ArgumentKind::Sampler), &blank),
             Argument::Local(size) => add(role(ArgumentKind::Local), &Row { size: Some(size), ..blank }),
             Argument::Pointer(address) => add(role(ArgumentKind::Pointer), &pointer(address)),
+            Argument::TiedPointer { address, allocation, offset } => {
+                add(role(ArgumentKind::Pointer), &Row { address: Some(address), ..tied(allocation, offset, Some(8)) })
+            }
             Argument::Image { allocation, size } => add(role(ArgumentKind::Image), &tied(allocation, 0, size)),
             Argument::Buffer { allocation, offset, size } => {
                 add(role(ArgumentKind::Buffer), &tied(allocation, offset, size))

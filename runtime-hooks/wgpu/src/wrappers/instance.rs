@@ -83,8 +83,9 @@ impl Adapter {
     /// Opens a device that has the features that `timing` needs, besides the program's.
     fn open(&self, asked: &DeviceDescriptor<'_>, timing: Timing) -> Option<(DispatchDevice, DispatchQueue)> {
         let required_features = asked.required_features | timing.features();
-        let request = self.real.request_device(&DeviceDescriptor { required_features, ..asked.clone() });
-        let real = handles::at_once(request)?.ok()?;
+        let descriptor = DeviceDescriptor { required_features, ..asked.clone() };
+        let open = || handles::at_once(self.real.request_device(&descriptor));
+        let real = launchtrace_recorder::claiming_devices(open)?.ok()?;
         let tracer = Arc::new(Tracer::new(&real, asked, timing)?);
 
         let mut tracers = lock(&self.tracers);

@@ -1,0 +1,185 @@
+//! One command buffer while it is recorded: notes its steps, and adds the layer's own commands.
+
+use std::sync::Arc;
+
+use ash::vk::{self, PipelineStageFlags as Stage};
+use launchtrace_recorder::{TextId, TimingSource};
+
+use super::arguments::Bound;
+use super::kernels::Kernel;
+use super::recording::{Action, Groups, Recording, Spot, Step, Transfer};
+use super::sheets::{CELLS, Sheet, Storage, Written};
+use super::tracer::{Abilities, Tracer};
+
+pub struct Encoder {
+    handle: vk::CommandBuffer,
+    abilities: Abilities,
+    pub bound: Bound,
+    pub kernel: Option<Arc<Kernel>>,
+    recording: Recording,
+    /// From `vkEndCommandBuffer` until it is reset, if it has any steps.
+    pub finished: Option<Arc<Recording>>,
+    /// The next free cell of the sheet of each kind that is being filled.
+    next_stamp: Option<Spot>,
+    next_counts: Option<Spot>,
+    /// How many queries of the current sheet have been reset.
+    reset_cells: u32,
+}
+
+/// The timestamp to write after the program's command. The copying of its sheet waits for it.
+#[must_use]
+pub struct Closing(Option<(vk::CommandBuffer, vk::QueryPool, u32)>);
+
+impl Closing {
+    #[inline]
+    pub fn write(self, tracer: &Tracer) {
+        if let Some((commands, pool, query)) = self.0 {
+            tracer.driver.write_timestamp(commands, Stage::BOTTOM_OF_PIPE, pool, query);
+        }
+    }
+}
+
+impl Encoder {
+    pub fn new(handle: vk::CommandBuffer, abilities: Abilities) -> Self {
+        Self {
+            handle,
+            abilities,
+            bound: Bound::default(),
+            kernel: None,
+            recording: Recording::default(),
+            finished: None,
+            next_stamp: None,
+            next_counts: None,
+            reset_cells: 0,
+        }
+    }
+
+    pub fn reset(&mut self) {
+        if let Some(unshared) = self.finished.take().and_then(Arc::into_inner) {
+            self.recording = unshared;
+        }
+        self.recording.clear();
+        self.bound.clear();
+        (self.kernel, self.next_stamp, self.next_counts) = (None, None, None);
+    }
+
+    pub fn begin(&mut self, usage: vk::CommandBufferUsageFlags) {
+        self.reset();
+        self.recording.is_simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+    }
+
+    pub fn end(&mut self) {
+        if !self.recording.steps.is_empty() || self.recording.splits_rendering {
+            self.finished = Some(Arc::new(std::mem::take(&mut self.recording)));
+        }
+    }
+
+    pub fn note_split_rendering(&mut self) {
+        self.recording.splits_rendering = true;
+    }
+
+    #[inline]
+    pub fn dispatch(&mut self, tracer: &Tracer, groups: Groups) -> Closing {
+        let kernel = self.kernel.get_or_insert_with(|| tracer.kernels.unknown());
+        let Recording { kernels, arguments, argument_bytes, .. } = &mut self.recording;
+        if !kernels.last().is_some_and(|last| Arc::ptr_eq(last, kernel)) {
+            kernels.push(kernel.clone());
+        }
+        let first = arguments.len() as u32;
+        self.bound.save(&kernel.parameters, &tracer.memory, arguments, argument_bytes);
+        let action =
+            Action::Dispatch { kernel: kernels.len() as u32 - 1, groups, arguments: first..arguments.len() as u32 };
+        self.add_timed(tracer, action)
+    }
+
+    pub fn dispatch_indirect(&mut self, tracer: &Tracer, buffer: vk::Buffer, offset: u64) -> Closing {
+        let can_save = self.abilities.can_copy && tracer.memory.is_copyable(buffer);
+        let counts = can_save.then(|| self.save_counts(tracer, buffer, offset)).flatten();
+        self.dispatch(tracer, Groups::Indirect(counts))
+    }
+
+    pub fn transfer(&mut self, tracer: &Tracer, transfer: Transfer) -> Closing {
+        self.recording.transfers.push(transfer);
+        self.add_timed(tracer, Action::Transfer(self.recording.transfers.len() as u32 - 1))
+    }
+
+    /// Barriers and labels may be inside a render pass, so nothing is added around them.
+    #[inline]
+    pub fn add_untimed(&mut self, action: Action) {
+        self.recording.steps.push(Step { action, stamps: Err(TimingSource::Skipped) });
+    }
+
+    #[inline]
+    pub fn barrier(&mut self, name: TextId) {
+        self.add_untimed(Action::Barrier { name });
+    }
+
+    /// Call it just after the driver has been given the secondary.
+    pub fn execute(&mut self, tracer: &Tracer, secondary: &Recording) {
+        let copies = needs_copying(secondary).then(|| match secondary.splits_rendering {
+            true => vec![None; secondary.sheets.len()],
+            false => tracer.sheets.copy(&tracer.driver, self.handle, secondary.sheets.iter()),
+        });
+        self.recording.append(secondary, copies);
+    }
+
+    #[inline]
+    fn add_timed(&mut self, tracer: &Tracer, action: Action) -> Closing {
+        let begun = self.abilities.timing.and_then(|()| self.begin_stamps(tracer).ok_or(TimingSource::Skipped));
+        self.recording.steps.push(Step { action, stamps: begun.map(|(spot, _)| spot) });
+        Closing(begun.ok().map(|(spot, pool)| (self.handle, pool, spot.cell + 1)))
+    }
+
+    #[inline]
+    fn begin_stamps(&mut self, tracer: &Tracer) -> Option<(Spot, vk::QueryPool)> {
+        let fresh = || tracer.sheets.queries(&tracer.driver);
+        let (spot, Storage::Queries(pool)) = take_cells(&mut self.recording, &mut self.next_stamp, 2, fresh)? else {
+            return None;
+        };
+        if spot.cell == 0 || spot.cell == self.reset_cells {
+            // A reset costs the device by the query, so a short command buffer resets few.
+            let count = if spot.sheet > 1 { CELLS } else { (3 * spot.cell).max(2) }.min(CELLS - spot.cell);
+            tracer.driver.reset_timestamps(self.handle, pool, spot.cell, count);
+            self.reset_cells = spot.cell + count;
+        }
+        tracer.driver.write_timestamp(self.handle, Stage::BOTTOM_OF_PIPE, pool, spot.cell);
+        Some((spot, pool))
+    }
+
+    fn save_counts(&mut self, tracer: &Tracer, buffer: vk::Buffer, offset: u64) -> Option<Spot> {
+        let (driver, fresh) = (&tracer.driver, || tracer.sheets.page(&tracer.driver));
+        let (spot, Storage::Page(page)) = take_cells(&mut self.recording, &mut self.next_counts, 1, fresh)? else {
+            return None;
+        };
+        // The program orders its writes against the indirect stage. These chain the copy to that.
+        driver.transfer_barrier(self.handle, Stage::DRAW_INDIRECT | Stage::TRANSFER, Stage::TRANSFER);
+        driver.copy_group_counts(self.handle, buffer, offset, page, spot.cell);
+        driver.transfer_barrier(self.handle, Stage::TRANSFER, Stage::DRAW_INDIRECT | Stage::TRANSFER);
+        Some(spot)
+    }
+}
+
+/// Whether a secondary's results could be overwritten before its primary has ended.
+pub fn needs_copying(secondary: &Recording) -> bool {
+    secondary.is_simultaneous && !secondary.sheets.is_empty()
+}
+
+#[inline]
+fn take_cells(
+    recording: &mut Recording,
+    next: &mut Option<Spot>,
+    count: u32,
+    fresh: impl FnOnce() -> Option<Arc<Sheet>>,
+) -> Option<(Spot, Storage)> {
+    let spot = match next.filter(|spot| spot.cell + count <= CELLS) {
+        Some(spot) => spot,
+        None => {
+            recording.sheets.push(Some(Written { sheet: fresh()?, cells: 0 }));
+            Spot { sheet: recording.sheets.len() as u32 - 1, cell: 0 }
+        }
+    };
+    let written = recording.sheets.get_mut(spot.sheet as usize)?.as_mut()?;
+    written.cells = spot.cell + count;
+    *next = Some(Spot { cell: written.cells, ..spot });
+    Some((spot, written.sheet.storage))
+}

@@ -1,0 +1,130 @@
+//! One run of a command buffer: its launches and commands, and then how each ended.
+
+use std::sync::Arc;
+
+use launchtrace_recorder::{
+    self as recorder, Api, Argument, Command, CommandKind, Ending, Geometry, Launch, QueueId, RangeId, TextId, Times,
+    TimingSource, WorkId,
+};
+use smallvec::SmallVec;
+
+use super::clock::Clock;
+use super::names;
+use super::queues::Labels;
+use super::recording::{Action, Groups, Recording, Spot, Step, Transfer};
+use super::sheets::Written;
+
+pub struct Execution {
+    pub recording: Arc<Recording>,
+    /// A copy of each of the recording's sheets, as this run left it. Empty until they are made.
+    pub copies: Vec<Option<Written>>,
+    /// Another run may have written to the sheets before they were copied.
+    pub is_spoilt: bool,
+    /// By step.
+    work: Vec<WorkId>,
+    /// A label's range stays open until its work has ended.
+    ended_labels: Vec<RangeId>,
+}
+
+impl Execution {
+    pub fn record(recording: Arc<Recording>, queue: QueueId, labels: &mut Labels) -> Self {
+        let (mut scope, mut ended_labels) = (labels.scope(), Vec::new());
+        let mut arguments = SmallVec::<[Argument<'_>; 16]>::new();
+        let record_step = |step: &Step| {
+            let command = |kind, name| Command { name, scope, ..Command::new(Api::Vulkan, kind, queue) };
+            match step.action {
+                Action::Dispatch { kernel, groups, arguments: ref saved } => {
+                    let kernel = &recording.kernels[kernel as usize];
+                    if kernel.is_internal() {
+                        return recorder::command(&command(CommandKind::Other, names::text("wgpu internal dispatch")));
+                    }
+                    let saved = &recording.arguments[saved.start as usize..saved.end as usize];
+                    arguments.clear();
+                    arguments.extend(saved.iter().map(|saved| saved.argument(&recording.argument_bytes)));
+                    let launch = Launch {
+                        kernel: kernel.id(),
+                        queue,
+                        geometry: geometry(groups, kernel.local_size),
+                        waits_for: &[],
+                        scope,
+                        label: TextId::NONE,
+                        resources: None,
+                    };
+                    return recorder::launch(&launch, arguments.iter().copied());
+                }
+                Action::Transfer(index) => {
+                    let Transfer { kind, name, bytes, source, destination } = recording.transfers[index as usize];
+                    let blocking = Some(false);
+                    return recorder::command(&Command { bytes, blocking, source, destination, ..command(kind, name) });
+                }
+                Action::Barrier { name } => return recorder::command(&command(CommandKind::Barrier, name)),
+                Action::BeginLabel(name) => labels.of_commands.begin(name, scope),
+                Action::EndLabel => ended_labels.extend(labels.of_commands.end()),
+            }
+            scope = labels.scope();
+            WorkId::NONE
+        };
+        let work = recording.steps.iter().map(record_step).collect();
+        drop(arguments);
+        Self { recording, copies: Vec::new(), is_spoilt: false, work, ended_labels }
+    }
+
+    pub fn last_work(&self) -> Option<WorkId> {
+        self.work.iter().copied().rfind(|work| *work != WorkId::NONE)
+    }
+
+    /// For a run that has ended, and whose copies have been made.
+    pub fn complete(&self, clock: &mut Clock) {
+        let now_ns = recorder::now_ns();
+        let read = |spot: Spot, next: u32| {
+            self.copies.get(spot.sheet as usize).filter(|_| !self.is_spoilt)?.as_ref()?.read(spot.cell + next)
+        };
+        self.end_each(|step, work| {
+            if let Action::Dispatch { kernel, groups: Groups::Indirect(Some(spot)), .. } = step.action
+                && let kernel = &self.recording.kernels[kernel as usize]
+                && let (Some(cell), Some(local), false) = (read(spot, 0), kernel.local_size, kernel.is_internal())
+            {
+                recorder::resize(work, work_items(cell.group_counts(), local));
+            }
+            let timed = step.stamps.and_then(|spot| {
+                let mut time = |next| Some(clock.nanoseconds(read(spot, next)?.timestamp()?, now_ns));
+                time(0).zip(time(1)).filter(|(started, ended)| started <= ended).ok_or(TimingSource::Lost)
+            });
+            timed.map_or_else(Ending::untimed, |(started, ended)| {
+                Ending::timed(Times { started, ended, ..Times::default() })
+            })
+        });
+    }
+
+    /// For a run that is known to have ended, but whose results cannot be read.
+    pub fn complete_unread(&self) {
+        self.end_each(|step, _| Ending::untimed(step.stamps.err().unwrap_or(TimingSource::Lost)));
+    }
+
+    pub fn fail(&self, error: TextId) {
+        self.end_each(|_, _| Ending::failed(error));
+    }
+
+    fn end_each(&self, mut ending: impl FnMut(&Step, WorkId) -> Ending) {
+        for (step, &work) in self.recording.steps.iter().zip(&self.work).filter(|(_, work)| **work != WorkId::NONE) {
+            recorder::end(work, &ending(step, work));
+        }
+        self.ended_labels.iter().copied().for_each(recorder::close_range);
+    }
+}
+
+#[inline]
+fn geometry(groups: Groups, local: Option<[u32; 3]>) -> Geometry {
+    let (Groups::Direct { base, count }, Some(size)) = (groups, local) else {
+        return Geometry { local, ..Geometry::default() };
+    };
+    let (global, offset) = (work_items(count, size), work_items(base, size));
+    // Vulkan always takes three sizes, so the dimensions are those up to the last that is in use.
+    let last_used = (0..3).rfind(|&axis| global[axis] != 1 || offset[axis] != 0).unwrap_or(0);
+    Geometry { dimensions: last_used as u8 + 1, global: Some(global), local, offset }
+}
+
+#[inline]
+fn work_items(groups: [u32; 3], local: [u32; 3]) -> [u64; 3] {
+    std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(local[axis]))
+}

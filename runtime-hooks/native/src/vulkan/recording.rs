@@ -1,0 +1,125 @@
+//! What a command buffer will do each time it runs. Nothing is recorded before it is submitted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use launchtrace_recorder::{CommandKind, Place, TextId, TimingSource};
+
+use super::arguments::Saved;
+use super::kernels::Kernel;
+use super::sheets::{Sheet, Written};
+
+#[derive(Default)]
+pub struct Recording {
+    pub steps: Vec<Step>,
+    pub kernels: Vec<Arc<Kernel>>,
+    pub transfers: Vec<Transfer>,
+    pub arguments: Vec<Saved>,
+    pub argument_bytes: Vec<u8>,
+    /// `None` where a secondary's sheet could not be copied.
+    pub sheets: Vec<Option<Written>>,
+    /// Sheets that its secondaries write, and that it copies to its own.
+    pub copied_sheets: Vec<Arc<Sheet>>,
+    /// It may be pending more than once.
+    pub is_simultaneous: bool,
+    /// It suspends or resumes rendering, so that nothing may be put next to it.
+    pub splits_rendering: bool,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub action: Action,
+    /// The cell of the first timestamp, which the second follows; or why there are none.
+    pub stamps: Result<Spot, TimingSource>,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Dispatch { kernel: u32, groups: Groups, arguments: Range<u32> },
+    Transfer(u32),
+    Barrier { name: TextId },
+    BeginLabel(TextId),
+    EndLabel,
+}
+
+#[derive(Clone, Copy)]
+pub enum Groups {
+    Direct {
+        base: [u32; 3],
+        count: [u32; 3],
+    },
+    /// Where the counts are saved, if they can be.
+    Indirect(Option<Spot>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub kind: CommandKind,
+    pub name: TextId,
+    pub bytes: Option<u64>,
+    pub source: Place,
+    pub destination: Place,
+}
+
+/// A cell in one of a recording's sheets.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub sheet: u32,
+    pub cell: u32,
+}
+
+impl Recording {
+    /// Keeps the vectors' memory for the next recording.
+    pub fn clear(&mut self) {
+        self.steps.clear();
+        self.kernels.clear();
+        self.transfers.clear();
+        self.arguments.clear();
+        self.argument_bytes.clear();
+        self.sheets.clear();
+        self.copied_sheets.clear();
+        (self.is_simultaneous, self.splits_rendering) = (false, false);
+    }
+
+    /// Adds the steps of a secondary, whose results will be in `copies` if those are given.
+    pub fn append(&mut self, secondary: &Recording, copies: Option<Vec<Option<Written>>>) {
+        let [kernels, transfers, arguments, sheets] =
+            [self.kernels.len(), self.transfers.len(), self.arguments.len(), self.sheets.len()].map(|len| len as u32);
+        let moved = |spot: Spot| Spot { sheet: spot.sheet + sheets, ..spot };
+        self.steps.extend(secondary.steps.iter().map(|step| Step {
+            stamps: step.stamps.map(moved),
+            action: match step.action.clone() {
+                Action::Dispatch { kernel, groups, arguments: own } => Action::Dispatch {
+                    kernel: kernel + kernels,
+                    groups: if let Groups::Indirect(spot) = groups {
+                        Groups::Indirect(spot.map(moved))
+                    } else {
+                        groups
+                    },
+                    arguments: own.start + arguments..own.end + arguments,
+                },
+                Action::Transfer(index) => Action::Transfer(index + transfers),
+                other => other,
+            },
+        }));
+        self.kernels.extend_from_slice(&secondary.kernels);
+        self.transfers.extend_from_slice(&secondary.transfers);
+        self.arguments.extend(secondary.arguments.iter().map(|saved| saved.shifted(self.argument_bytes.len())));
+        self.argument_bytes.extend_from_slice(&secondary.argument_bytes);
+        self.copied_sheets.extend_from_slice(&secondary.copied_sheets);
+        if copies.is_some() {
+            self.copied_sheets.extend(secondary.sheets.iter().flatten().map(|written| written.sheet.clone()));
+        }
+        self.sheets.extend(copies.unwrap_or_else(|| secondary.sheets.clone()));
+        self.splits_rendering |= secondary.splits_rendering;
+    }
+
+    /// Whether the two could write over each other, if they ran at once.
+    pub fn shares_sheets_with(&self, other: &Recording) -> bool {
+        self.all_sheets().any(|own| other.all_sheets().any(|theirs| Arc::ptr_eq(own, theirs)))
+    }
+
+    fn all_sheets(&self) -> impl Iterator<Item = &Arc<Sheet>> {
+        self.sheets.iter().flatten().map(|written| &written.sheet).chain(&self.copied_sheets)
+    }
+}
