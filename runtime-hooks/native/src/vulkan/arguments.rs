@@ -189,3 +189,29 @@ fn argument(descriptor: Descriptor, dynamic_offset: Option<u32>) -> Argument<'st
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ash::vk;
+
+    use super::*;
+    use crate::vulkan::descriptors::Run;
+
+    #[test]
+    fn only_an_update_after_bind_set_is_read_at_submission() {
+        for (is_late, expected) in [(false, 1), (true, 2)] {
+            let binding = vk::DescriptorSetLayoutBinding::default().descriptor_count(1);
+            let set = Arc::new(Set::new(Arc::new(SetLayout::new(&[binding], is_late))));
+            let write =
+                |id| set.write(Run { binding: 0, element: 0, count: 1 }, |_| Descriptor::Image(AllocationId(id)));
+            let parameter =
+                Parameter { name: None, source: Source::Descriptor { set: 0, binding: 0, element: Some(0) } };
+            let (mut bound, mut saved) = (Bound::default(), Vec::new());
+            write(1);
+            bound.bind(0, [Some(set.clone())].into_iter(), &[]);
+            bound.save(&[parameter], &Memory::default(), &mut saved, &mut Vec::new());
+            write(2);
+            assert_eq!(saved[0].argument(&[]), Argument::Image { allocation: AllocationId(expected), size: None });
+        }
+    }
+}

@@ -79,7 +79,7 @@ impl CommandBuffers {
         let mut enter = |encoder: &Shared| visit.take().map(|visit| visit(&mut lock(encoder)));
         let remembered = LAST_USED.try_with(|last| {
             let mut last = last.borrow_mut();
-            if !last.as_ref().is_some_and(|last| (last.0, last.1) == (buffer, generation)) {
+            if last.as_ref().is_none_or(|last| (last.0, last.1) != (buffer, generation)) {
                 *last = self.encoders.get(key(buffer)).map(|encoder| (buffer, generation, encoder));
             }
             enter(&last.as_ref()?.2)

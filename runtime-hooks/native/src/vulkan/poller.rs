@@ -33,9 +33,8 @@ struct Watched {
 impl Poller {
     #[cold]
     pub fn add(&'static self, device: Arc<Tracer>) {
-        // A forked child inherits both the flag and the handler.
-        static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
-        if !HAS_EXIT_HANDLER.swap(true, SeqCst) {
+        // Once for each device, since its driver may have been loaded after the last handler was set.
+        if !device.has_exit_handler.swap(true, SeqCst) {
             background::at_exit(finish);
         }
         let mut watched = lock(&self.watched);

@@ -1,6 +1,7 @@
 //! All that the layer knows of one device.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ash::vk;
 use launchtrace_recorder::{self as recorder, Api, ContextId, DeviceId, TimingSource};
@@ -30,6 +31,7 @@ pub struct Tracer {
     pub queues: Queues,
     pub sheets: Sheets,
     pub in_flight: InFlight,
+    pub has_exit_handler: AtomicBool,
     families: Vec<Abilities>,
     process: &'static State,
 }
@@ -81,6 +83,7 @@ impl Tracer {
             queues: Queues::default(),
             sheets: Sheets::default(),
             in_flight: InFlight::new(Clock::new(valid_bits, description.timestamp_period)),
+            has_exit_handler: AtomicBool::new(false),
             families,
             process: state(),
         });

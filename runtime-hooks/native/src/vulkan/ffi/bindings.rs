@@ -246,8 +246,8 @@ unsafe fn push_writes(
     index: u32,
     writes: &[vk::WriteDescriptorSet<'_>],
 ) {
-    // SAFETY: the caller vouches for the writes.
     push(tracer, commands, layout, index, |set| {
+        // SAFETY: the caller vouches for the writes.
         writes.iter().for_each(|write| unsafe { apply_write(&tracer.memory, set, write) })
     });
 }
