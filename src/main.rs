@@ -7,6 +7,7 @@ mod demo_program;
 mod doctor;
 mod env;
 mod hooks;
+mod job;
 mod library;
 mod options;
 mod query;
@@ -46,6 +47,8 @@ enum Command {
     Doctor(doctor::Args),
     #[command(hide = true)]
     DemoProgram,
+    #[command(hide = true)]
+    Probe { api: String },
 }
 
 fn main() -> ExitCode {
@@ -76,6 +79,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Query(args) => query::run(args).map(done),
         Command::Env(args) => env::run(args).map(done),
         Command::Doctor(args) => doctor::run(args),
+        Command::Probe { api } => doctor::self_test::probe(&api),
         #[cfg(feature = "demo")]
         Command::DemoProgram => demo_program::run().map(done),
         #[cfg(not(feature = "demo"))]

@@ -15,7 +15,7 @@ use launchtrace_proto::v1::{Batch, Process};
 use launchtrace_recorder::config;
 use launchtrace_shipper::{Channel, Exit, Observer, Orphans, RunDir, Shipper};
 
-use crate::{child, hooks, options, say};
+use crate::{child, hooks, job, options, say};
 
 /// A spool's lock goes a moment before its process can be waited for.
 const EXIT_GRACE: Duration = Duration::from_millis(250);
@@ -50,7 +50,8 @@ pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
     let signals = child::Signals::take_over()?;
     let runtime = options::runtime()?;
     let Destination { name, channel, collector } = runtime.block_on(Destination::open(&options))?;
-    let (run_id, base) = (uuid::Uuid::new_v4().simple().to_string(), options.spool.dir()?);
+    let (rank, base) = (job::rank(), options.spool.dir()?);
+    let run_id = rank.as_ref().map_or_else(|| uuid::Uuid::new_v4().simple().to_string(), |rank| rank.run_id.clone());
     let run_dir = RunDir::create(&base, &name, &run_id)
         .with_context(|| format!("cannot make a spool folder in {}; name another with --spool-dir", base.display()))?;
     if std::env::var("TRACEPARENT")
@@ -88,7 +89,13 @@ pub fn run(Args { options, command }: Args) -> Result<ExitCode> {
     watcher.note_exit(status);
     drop(has_ended);
     let unshipped = runtime.block_on(shipping).unwrap_or(0);
-    report(&locked(&watcher.summary), &run_id, &name);
+    match rank.map(|rank| rank.number) {
+        None => report(&locked(&watcher.summary), &format!("run {run_id} in {name}")),
+        Some(0) => {
+            report(&locked(&watcher.summary), &format!("that was rank 0; run {run_id} in {name} has every rank"))
+        }
+        Some(_) => {}
+    }
     if unshipped > 0 {
         let dir = run_dir.path().display();
         say(format_args!(
@@ -171,14 +178,14 @@ impl Observer for Watcher {
     }
 }
 
-fn report(summary: &Summary, run_id: &str, destination: &str) {
+fn report(summary: &Summary, last_line: &str) {
     if summary.has_processes() {
-        let _ = writeln!(std::io::stderr(), "\n{summary}run {run_id} in {destination}");
+        let _ = writeln!(std::io::stderr(), "\n{summary}{last_line}");
         return;
     }
     say("nothing was traced. That may be because the program
   - used no GPU, or found no driver: `launchtrace doctor` names the package to install
   - uses an API with no hook here; wgpu needs the launchtrace-wgpu crate
-  - has an OpenCL loader without layers: try --preload
+  - calls Level Zero, or an OpenCL loader without layers: try --preload
   - clears its environment, runs as another user, or runs in a container");
 }

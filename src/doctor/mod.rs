@@ -2,6 +2,7 @@
 
 mod cuda;
 mod opencl;
+pub mod self_test;
 mod vulkan;
 
 use std::io::Write;
@@ -15,6 +16,9 @@ use crate::options;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Also launch a known kernel on each API that is here, and check its row
+    #[arg(long)]
+    self_test: bool,
     #[command(flatten)]
     store: options::Store,
     #[command(flatten)]
@@ -32,16 +36,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
         #[cfg(feature = "demo")]
         ("wgpu", wgpu_adapters()),
     ];
-    let needs = [
+    let mut needs = vec![
         ("hook", crate::library::unpacked().map(|path| vec![path.display().to_string()])),
         ("spools", spool_room(&args.spool)),
         ("store", args.store.dir().map(|dir| vec![dir.display().to_string()])),
         ("spans", span_destination(&args.spans)),
     ];
+    if args.self_test {
+        needs.extend(self_test::verdicts().map(|verdict| ("test", verdict)));
+    }
     for (name, found) in apis.iter().chain(&needs) {
         let (verdict, lines) = match found {
             Ok(lines) => ("ok", lines.clone()),
-            Err(error) => ("missing", vec![format!("{error:#}")]),
+            Err(error) => (if *name == "test" { "FAILED" } else { "missing" }, vec![format!("{error:#}")]),
         };
         for line in lines {
             writeln!(std::io::stdout(), "{name:7} {verdict:8} {}", printable(&line))?;

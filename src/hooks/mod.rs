@@ -1,6 +1,7 @@
 //! The environment that hooks a program.
 
 mod cuda;
+mod sycl;
 mod vulkan;
 
 use std::ffi::OsString;
@@ -24,15 +25,17 @@ pub struct Hooks {
     /// When the spool is full, make the program wait, and drop nothing
     #[arg(long, env = config::LOSSLESS, value_parser = BoolishValueParser::new())]
     lossless: bool,
-    /// Also put the hook in LD_PRELOAD, for an OpenCL loader that has no layers
+    /// Also put the hook in LD_PRELOAD, for Level Zero, or an OpenCL loader that has no layers
     #[arg(long)]
     preload: bool,
     #[command(flatten)]
     pub cuda: cuda::Cuda,
+    #[command(flatten)]
+    sycl: sycl::Sycl,
 }
 
 /// The variables that list libraries to load, separated by colons.
-const LOADER_LISTS: &[&str] = &["OPENCL_LAYERS"];
+const LOADER_LISTS: &[&str] = &["OPENCL_LAYERS", "OMP_TOOL_LIBRARIES"];
 
 impl Hooks {
     pub fn variables(&self, spool_dir: Option<&Path>) -> Result<Vec<(&'static str, OsString)>> {
@@ -40,8 +43,14 @@ impl Hooks {
         let lists = LOADER_LISTS.iter().copied().chain(self.preload.then_some("LD_PRELOAD"));
         let mut variables = lists.map(|name| Ok((name, with_library(name, &library)?))).collect::<Result<Vec<_>>>()?;
         variables.extend(self.cuda.variables(&library));
+        variables.extend(self.sycl.variables(&library));
         variables.push(vulkan::variable(&library)?);
+        // Some versions of rocprofiler-sdk drop the last of several tools unless a colon follows it.
+        let mut amd_tools = with_library("ROCP_TOOL_LIBRARIES", &library)?;
+        amd_tools.push(if amd_tools == library { "" } else { ":" });
+        variables.push(("ROCP_TOOL_LIBRARIES", amd_tools));
         let settings = [
+            ("ZE_ENABLE_TRACING_LAYER", Some("1".into())),
             (config::LIBRARY, Some(library.into())),
             (config::SPOOL_DIR, spool_dir.map(OsString::from)),
             (config::RUN, self.run.as_ref().map(OsString::from)),

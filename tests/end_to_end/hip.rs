@@ -7,7 +7,7 @@ fn play(sandbox: &Sandbox, words: &[&str]) {
     let source = |name: &str| repository("tests/programs/hip").join(name);
     let [code_object, sdk, program] = ["kernels.o", "libsdk.so", "program"].map(|name| sandbox.path(name));
     let for_amd = ["-c", "-O2", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx90a", "-nogpulib", "-cl-kernel-arg-info", "-o"];
-    succeed(sandbox.command("clang").args(for_amd).arg(&code_object).arg(source("kernels.cl")));
+    succeed(sandbox.command("clang-19").args(for_amd).arg(&code_object).arg(source("kernels.cl")));
     let mut compile = sandbox.command("c++");
     compile
         .args(["-shared", "-fPIC", "-pthread", "-D__HIP_PLATFORM_AMD__", "-isystem"])
@@ -15,12 +15,6 @@ fn play(sandbox: &Sandbox, words: &[&str]) {
     succeed(compile.arg(source("sdk_double.cpp")).arg("-o").arg(&sdk));
     succeed(sandbox.command("cc").arg(source("main.c")).arg(&sdk).arg("-o").arg(&program));
     succeed(sandbox.run(&[], &program).arg(&code_object).args(words));
-}
-
-/// Each row's non-null values, separated by spaces.
-fn lines(sandbox: &Sandbox, columns: &str, rest: &str) -> Vec<String> {
-    let rows = sandbox.query(&format!("SELECT concat_ws(' ', {columns}) AS line {rest}"));
-    rows.iter().map(|row| row["line"].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -32,12 +26,11 @@ fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
     let launch = |n, on_stream| format!("hip mixed {} 4 64 2 32 512 {}{on_stream}", 1000 + n, 1000 * n);
     let mut expected: Vec<_> = (1..=12).map(|n| launch(n, " true")).collect();
     expected.extend([launch(13, ""), "hip true hipError 9".into()]);
-    assert_eq!(lines(&sandbox, columns, from), expected);
+    assert_eq!(sandbox.lines(columns, from), expected);
     assert_eq!(sandbox.scalar("SELECT count(DISTINCT queue_id) FROM launches"), 2);
 
     let argument = "position, member, name, kind, size, value, allocation_id, allocation_offset";
-    let known = lines(
-        &sandbox,
+    let known = sandbox.lines(
         &format!("{argument}, count(*)"),
         &format!("FROM arguments WHERE kind IS NOT NULL GROUP BY {argument} ORDER BY 1"),
     );
@@ -53,8 +46,7 @@ fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
     assert_eq!(sandbox.scalar("SELECT count(*) FROM arguments WHERE kind IS NULL"), 5);
 
     let allocations =
-        lines(&sandbox, "size - 4000, kind, freed_ns IS NOT NULL", "FROM allocations ORDER BY allocation_id")
-            .join(", ");
+        sandbox.lines("size - 4000, kind, freed_ns IS NOT NULL", "FROM allocations ORDER BY allocation_id").join(", ");
     let expected = "1 device true, 2 device false, 3 device true, 4 device false, 5 shared false, 6 host true, 7 host false, \
                     8 host true, 9 device true";
     assert_eq!(allocations, expected);
@@ -71,9 +63,9 @@ fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
         "hipEventSynchronize wait > false",
         "hipDeviceSynchronize wait > false hipError 700",
     ];
-    assert_eq!(lines(&sandbox, columns, "FROM commands ORDER BY command_id"), expected);
+    assert_eq!(sandbox.lines(columns, "FROM commands ORDER BY command_id"), expected);
     assert_eq!(
-        lines(&sandbox, "name, vendor, pci_address, compute_units", "FROM devices"),
+        sandbox.lines("name, vendor, pci_address, compute_units", "FROM devices"),
         ["Double MI AMD 0002:c1:01.1 104"]
     );
 }
@@ -82,5 +74,5 @@ fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
 fn an_sdk_of_another_major_version_is_left_alone_and_noted() {
     let sandbox = Sandbox::new();
     play(&sandbox, &["500"]);
-    assert_eq!(lines(&sandbox, "reason, (SELECT count(*) FROM launches)", "FROM gaps"), ["hip_sdk_version_unknown 0"]);
+    assert_eq!(sandbox.lines("reason, (SELECT count(*) FROM launches)", "FROM gaps"), ["hip_sdk_version_unknown 0"]);
 }

@@ -63,7 +63,7 @@ impl Table {
         parse(&match self {
             Self::Launches => format!(
                 "process_id$ launch_id api$ backend$ kernel$ dimensions argument_count {GEOMETRY} {TIMES} {OUTCOME} \
-                 replay_id node_id {ORIGIN} kernel_label$ label$ {RESOURCES}"
+                 replay_id node_id {ORIGIN} kernel_label$ label$ {RESOURCES} source$"
             ),
             Self::Arguments => format!("process_id$ launch_id {PARAMETER} {ARGUMENT}"),
             Self::Commands => format!("process_id$ command_id {ACTION} {TIMES} {OUTCOME} {ORIGIN}"),
@@ -160,7 +160,7 @@ impl File {
             Self::Dependencies => return Table::Dependencies.schema(),
             Self::Gaps => return Table::Gaps.schema(),
             Self::Shapes => format!("kernels> dimensions argument_count {GEOMETRY} node_id label$ {RESOURCES}"),
-            Self::Kernels => "kernel$ api$ backend$ kernel_label$".into(),
+            Self::Kernels => "kernel$ api$ backend$ kernel_label$ source$".into(),
             Self::Actions => ACTION.into(),
             Self::Origins => format!("process_id$ {ORIGIN}"),
             Self::Outcomes => OUTCOME.into(),

@@ -10,9 +10,14 @@ mod background;
 mod cuda;
 mod guard;
 mod handles;
+mod hip;
+mod level_zero;
 mod libraries;
 mod opencl;
+mod openmp;
+mod stack;
 mod vulkan;
+mod xpti;
 
 /// Lets other recorders in the process, such as the wgpu crate's, write to this one's spool.
 #[allow(unsafe_code)]

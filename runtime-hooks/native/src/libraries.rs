@@ -22,6 +22,11 @@ impl Pinned {
         open_loaded(path, libc::RTLD_NODELETE).map(Self)
     }
 
+    /// The library that was loaded by this name or path.
+    pub fn named(name: &CStr) -> Option<Self> {
+        open_loaded(name, libc::RTLD_NODELETE).map(Self)
+    }
+
     /// The first library that defines `name`, even one loaded with `RTLD_LOCAL`.
     pub fn defining(name: &CStr) -> Option<Self> {
         let address = next_definition(name).or_else(|| {

@@ -120,6 +120,11 @@ pub fn kernel(kernel: &Kernel<'_>) -> KernelId {
     if define(Keep::Name, &encode::kernel(id, kernel)) { id } else { KernelId::NONE }
 }
 
+/// Says where in the program's source a kernel is launched, as `file:line`.
+pub fn locate_kernel(kernel: KernelId, source: &str) {
+    define(Keep::Name, &encode::kernel_source(kernel, source));
+}
+
 pub fn device(api: Api, device: &Device<'_>) -> DeviceId {
     let id = DeviceId(new_name());
     define(Keep::Name, &encode::device(id, api, device));

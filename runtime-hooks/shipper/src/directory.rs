@@ -37,7 +37,9 @@ impl RunDir {
         spool::make_private_dir(base)?;
         entries(base).iter().for_each(|other_run| spool::tidy(other_run));
         // It is locked before it gets the name that makes it an orphan.
-        let (draft, path) = (base.join(format!("new-{run_id}")), base.join(run_prefix(destination) + run_id));
+        // The ranks of a job share a run, and each has a folder.
+        let name = format!("{}{}-{run_id}", run_prefix(destination), std::process::id());
+        let (draft, path) = (base.join(format!("new-{name}")), base.join(name));
         spool::make_private_dir(&draft)?;
         let lock = File::open(&draft)?;
         lock.lock()?;

@@ -123,6 +123,12 @@ impl Sandbox {
         serde_json::from_slice(&succeed(&mut self.launchtrace(&["query", "--format", "json", sql])).stdout).unwrap()
     }
 
+    /// Each row's non-null `columns`, separated by spaces. `rest` is the query from `FROM` on.
+    pub fn lines(&self, columns: &str, rest: &str) -> Vec<String> {
+        let rows = self.query(&format!("SELECT concat_ws(' ', {columns}) AS line {rest}"));
+        rows.iter().map(|row| row["line"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// The one value of a query with one row and one column.
     pub fn scalar(&self, sql: &str) -> Value {
         let rows = self.query(sql);

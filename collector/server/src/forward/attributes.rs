@@ -70,6 +70,7 @@ impl Attributes {
             self.text("gpu.backend", &*kernel.backend);
             self.text("gpu.kernel.name", &*kernel.name);
             self.text("gpu.kernel.label", &*kernel.label);
+            self.text("gpu.kernel.source", &*kernel.source);
         }
         self.text("gpu.launch.label", batch.text(shape.label));
         self.id("gpu.kernel.dimensions", shape.dimensions.into());

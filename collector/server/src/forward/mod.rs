@@ -4,6 +4,7 @@
 mod attributes;
 mod config;
 mod export;
+mod links;
 mod parents;
 mod spans;
 mod thinning;
@@ -119,6 +120,7 @@ impl Task {
     async fn forward(&mut self, batch: &Batch) {
         let (process, id) = (batch.process.clone().unwrap_or_default(), batch.process_id());
         let resource = attributes::resource(&process, &self.defaults);
+        self.maker.links.note_dependencies(batch);
         self.send_rows(batch, &resource, 0).await;
         self.open.absorb(batch);
         if process.ended {

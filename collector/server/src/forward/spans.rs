@@ -6,18 +6,15 @@ use std::time::Instant;
 use foldhash::HashSet;
 use launchtrace_proto::v1::{Batch, Outcome, Status};
 use launchtrace_proto::{Execution, Times, referred};
-use launchtrace_recorder::TraceContext;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{self as otlp, Span, status::StatusCode};
 
 use super::attributes::{Attributes, cut};
 use super::config::SpanOptions;
+use super::links::Links;
 use super::parents::{Parent, Parents, SECOND_NS, span_id};
 use super::thinning::{Candidate, Kept, Thinning};
 use super::traces::Traces;
-
-/// OpenTelemetry's own default limit.
-const MAX_LINKS: usize = 128;
 
 /// Its time on the device, else the moment of its enqueue.
 pub fn interval(work: &Execution) -> (u64, u64) {
@@ -49,7 +46,13 @@ impl WorkRow {
             let times = Times::ordered([range.started_ns, 0, range.started_ns, range.ended_ns, 0]);
             (Self::Range(row), Execution { id: range.id, origin, outcome, times })
         });
-        launches.chain(commands).chain(ranges)
+        // In the order of their ids, so that work follows what it waited for.
+        let (mut launches, mut commands) = (launches.peekable(), commands.peekable());
+        let merged = std::iter::from_fn(move || {
+            let next_command = commands.peek().map_or(u64::MAX, |(_, command)| command.id);
+            launches.next_if(|(_, launch)| launch.id < next_command).or_else(|| commands.next())
+        });
+        merged.chain(ranges)
     }
 
     fn name(self, batch: &Batch) -> &str {
@@ -66,6 +69,7 @@ pub struct SpanMaker {
     options: SpanOptions,
     thinning: Thinning,
     pub traces: Traces,
+    pub links: Links,
     /// Open rows whose span was sent because they stayed open too long.
     sent_early: HashSet<([u8; 16], u64)>,
     /// How many rows the limits left out, since this was last taken.
@@ -84,7 +88,14 @@ pub struct Making<'a> {
 impl SpanMaker {
     pub fn new(options: SpanOptions) -> Self {
         let thinning = Thinning::new(options.per_second);
-        Self { options, thinning, traces: Traces::default(), sent_early: HashSet::default(), withheld: 0 }
+        Self {
+            options,
+            thinning,
+            traces: Traces::default(),
+            links: Links::default(),
+            sent_early: HashSet::default(),
+            withheld: 0,
+        }
     }
 
     /// Makes the span of a row, if it is due and the limits allow. An open row is due if it was
@@ -145,20 +156,10 @@ impl SpanMaker {
             attributes: attributes.0,
             status: has_failed.then(|| otlp::Status { message: message.into(), code: StatusCode::Error as i32 }),
             trace_state: trace_state(parent, kept),
-            links: batch.text(work.origin.links).map(links).unwrap_or_default(),
+            links: self.links.of((process, work.id), parent.trace_id, batch.text(work.origin.links)),
             ..parent.child(id, name, start_ns, end_ns)
         });
     }
-}
-
-fn links(traceparents: &str) -> Vec<otlp::span::Link> {
-    let link = |TraceContext { trace_id, span_id, flags }| otlp::span::Link {
-        trace_id: trace_id.into(),
-        span_id: span_id.into(),
-        flags,
-        ..Default::default()
-    };
-    traceparents.split(',').filter_map(TraceContext::parse).take(MAX_LINKS).map(link).collect()
 }
 
 /// Ours goes first, as the W3C's rules ask of a changed entry.

@@ -213,7 +213,7 @@ impl SegmentBuilder {
 
     fn add_shapes(&mut self, batch: &Batch, texts: &[u32]) -> Vec<u32> {
         let kernels = renumber(&batch.kernels, |kernel| {
-            let row = cells![&kernel.name, &kernel.api, &kernel.backend, &kernel.label];
+            let row = cells![&kernel.name, &kernel.api, &kernel.backend, &kernel.label, &kernel.source];
             self.kernels.number(kernel, || self.files[File::Kernels as usize].push(&row))
         });
         renumber(&batch.shapes, |shape| {

@@ -60,7 +60,7 @@ fn launch<F: Enqueue>(call: &mut Call<F>, handle: Handle, geometry: Geometry) {
     let mut record = || {
         state().kernels.with(handle, |kernel| {
             launch.kernel = kernel.signature.id();
-            recorder::launch(&launch, kernel.arguments.iter().map(Slot::argument))
+            crate::stack::launch(&launch, kernel.arguments.iter().map(Slot::argument))
         })
     };
     let recorded = record().or_else(|| {
@@ -71,7 +71,7 @@ fn launch<F: Enqueue>(call: &mut Call<F>, handle: Handle, geometry: Geometry) {
         }
         record()
     });
-    let work = recorded.unwrap_or_else(|| recorder::launch(&launch, iter::empty()));
+    let work = recorded.unwrap_or_else(|| crate::stack::launch(&launch, iter::empty()));
     if submission.forward(call, work, false) && recorded.is_none() {
         kernels::add(call.driver, handle);
     }

@@ -67,7 +67,7 @@ pub fn create<F: Function<Result = Handle>>(call: &mut Call<F>) {
         Some((storage, parent_offset)) => (storage, parent_offset + in_bytes(query, CL_MEM_OFFSET).unwrap_or(0)),
         None => {
             let allocation = recorder::Allocation { kind, size, address: None, device: DeviceId::NONE, label: None };
-            (Arc::new(Storage(recorder::allocate(&allocation))), 0)
+            (Arc::new(Storage(crate::stack::allocate(&allocation))), 0)
         }
     };
     let is_image = kind == AllocationKind::Image;
@@ -118,7 +118,7 @@ fn allocated(driver: &Driver, kind: AllocationKind, address: Address, size: usiz
     if address != 0 {
         let device = device.non_null().map_or(DeviceId::NONE, |device| devices::device(driver, device));
         let (size, address) = (Some(size as u64), Some(address as u64));
-        recorder::allocate(&recorder::Allocation { kind, size, address, device, label: None });
+        crate::stack::allocate(&recorder::Allocation { kind, size, address, device, label: None });
     }
 }
 

@@ -39,7 +39,8 @@ pub fn old_barrier_for_events(call: &mut Call<clEnqueueWaitForEvents>) {
 /// OpenCL 1.1's barriers give no event, so a marker behind one shows when it has been passed.
 fn barrier_without_event<F: Function<Result = i32>>(call: &mut Call<F>, handle: Handle, wait_list: &[Handle]) {
     let Some(submission) = Submission::new(call.driver, handle, wait_list) else { return };
-    let work = recorder::command(&Command { blocking: Some(false), ..submission.command::<F>(CommandKind::Barrier) });
+    let work =
+        crate::stack::command(&Command { blocking: Some(false), ..submission.command::<F>(CommandKind::Barrier) });
     let status = call.forward();
     if status != CL_SUCCESS {
         return recorder::end(work, &names::failure(status));
@@ -88,7 +89,7 @@ pub fn wait_for_events(call: &mut Call<clWaitForEvents>) {
 
 /// Records and forwards a wait. If it succeeded, gives the time at which it began.
 fn wait<F: Function<Result = i32>>(call: &mut Call<F>, submission: &Submission) -> Option<u64> {
-    let work = recorder::command(&Command { blocking: Some(true), ..submission.command::<F>(CommandKind::Wait) });
+    let work = crate::stack::command(&Command { blocking: Some(true), ..submission.command::<F>(CommandKind::Wait) });
     let began_ns = recorder::now_ns();
     let status = call.forward();
     let error = if status == CL_SUCCESS { None } else { names::failure(status).error };

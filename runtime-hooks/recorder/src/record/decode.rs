@@ -151,6 +151,7 @@ pub enum Definition<'a> {
     Graph(GraphId, &'a [u8]),
     /// The graph or text with this id is no longer needed.
     Retirement(u32),
+    KernelSource(KernelId, &'a str),
     /// Allocations or releases were dropped before this point.
     MemoryLost,
 }
@@ -428,6 +429,7 @@ impl<'a> Reader<'a> {
                 count: self.number()?,
             },
             GRAPH => Definition::Graph(self.get()?, self.0),
+            KERNEL_SOURCE => Definition::KernelSource(self.get()?, self.text()??),
             RETIREMENT => Definition::Retirement(self.get()?),
             MEMORY_LOST => Definition::MemoryLost,
             _ => return None,

@@ -278,6 +278,10 @@ pub fn graph(id: GraphId, nodes: &[Node<'_>], detail: ArgumentDetail) -> Vec<u8>
     built.finish()
 }
 
+pub fn kernel_source(id: KernelId, source: &str) -> Vec<u8> {
+    Builder::new(definition_kind::KERNEL_SOURCE).put(id).text(source).finish()
+}
+
 pub fn retirement(name: u32) -> Vec<u8> {
     Builder::new(definition_kind::RETIREMENT).put(name).finish()
 }

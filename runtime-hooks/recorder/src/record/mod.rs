@@ -73,6 +73,7 @@ mod definition_kind {
     /// Its nodes are written as launch events, with the node's id for the launch's.
     pub const GRAPH: u8 = 10;
     pub const RETIREMENT: u8 = 11;
+    pub const KERNEL_SOURCE: u8 = 12;
 }
 
 mod argument_kind {

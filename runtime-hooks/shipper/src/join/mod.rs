@@ -4,6 +4,7 @@ mod addresses;
 mod allocations;
 mod arguments;
 mod clocks;
+mod demangle;
 mod draft;
 mod names;
 mod signature;
@@ -142,6 +143,7 @@ impl Joiner {
                     draft.add_gap(reason, "launches", began_ns..ended_ns, count)
                 }
                 Some(Definition::Graph(id, nodes)) => _ = graphs.insert(id.0, nodes.to_vec()),
+                Some(Definition::KernelSource(id, source)) => self.names.locate_kernel(id, source),
                 Some(Definition::Retirement(id)) => self.retired.push(id),
                 Some(Definition::MemoryLost) => self.allocations.addresses.remove_all(position),
                 None => is_sound = false,

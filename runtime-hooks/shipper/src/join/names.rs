@@ -5,10 +5,8 @@ use launchtrace_proto::v1;
 use launchtrace_recorder::{self as recorder, KernelId, QueueId, ScalarType, TextId};
 use serde::{Deserialize, Serialize};
 
+use super::demangle::demangled;
 use super::signature;
-
-/// Demangling can grow a name without bound.
-const MAX_DEMANGLED_BYTES: usize = recorder::record::MAX_TEXT_BYTES;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Names {
@@ -24,6 +22,7 @@ pub struct Kernel {
     api: String,
     backend: String,
     label: String,
+    source: String,
     pub parameters: Vec<Parameter>,
 }
 
@@ -38,6 +37,12 @@ pub struct Parameter {
 
 pub fn owned(text: Option<&str>) -> String {
     text.unwrap_or_default().to_owned()
+}
+
+/// A SYCL kernel goes by the symbol of its type's name.
+fn readable(name: &str) -> String {
+    let demangled = demangled(name);
+    demangled.as_deref().map_or(name, |name| name.trim_start_matches("typeinfo name for ")).to_owned()
 }
 
 impl Names {
@@ -59,14 +64,21 @@ impl Names {
             binding: parameter.binding,
         };
         let mut defined = Kernel {
-            name: demangled(kernel.name).unwrap_or_else(|| kernel.name.to_owned()),
+            name: readable(kernel.name),
             api: kernel.api.name().to_owned(),
             backend: owned(kernel.backend.map(recorder::Api::name)),
             label: owned(kernel.label),
+            source: String::new(),
             parameters: parameters.iter().map(parameter).collect(),
         };
         defined.take_types_from_name();
         self.kernels.insert(id.0, defined);
+    }
+
+    pub fn locate_kernel(&mut self, id: KernelId, source: &str) {
+        if let Some(kernel) = self.kernels.get_mut(&id.0) {
+            kernel.source = source.to_owned();
+        }
     }
 
     pub fn define_queue(&mut self, id: QueueId, queue: &recorder::Queue<'_>) {
@@ -104,7 +116,7 @@ impl Kernel {
 
     pub fn to_message(&self) -> v1::Kernel {
         let [name, api, backend, label] = [&self.name, &self.api, &self.backend, &self.label].map(String::clone);
-        v1::Kernel { name, api, backend, label }
+        v1::Kernel { name, api, backend, label, source: self.source.clone() }
     }
 }
 
@@ -116,35 +128,5 @@ impl Parameter {
     pub fn to_message(&self) -> v1::Parameter {
         let (name, type_name) = (self.name.clone(), self.type_name.clone());
         v1::Parameter { name, type_name, group: self.group, binding: self.binding, ..v1::Parameter::default() }
-    }
-}
-
-struct Bounded(String);
-
-impl std::fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > MAX_DEMANGLED_BYTES { Err(std::fmt::Error) } else { Ok(()) }
-    }
-}
-
-fn demangled(name: &str) -> Option<String> {
-    // Without the prefix, a kernel named `f` would be read as the type `float`.
-    name.strip_prefix("_Z")?;
-    let parsing = cpp_demangle::ParseOptions::default().recursion_limit(192);
-    let symbol = cpp_demangle::Symbol::new_with_options(name, &parsing).ok()?;
-    let mut readable = Bounded(String::new());
-    symbol.structured_demangle(&mut readable, &cpp_demangle::DemangleOptions::new().recursion_limit(256)).ok()?;
-    Some(readable.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_mangled_names_are_demangled() {
-        assert_eq!(demangled("_Z4axpyfPKfPfi").as_deref(), Some("axpy(float, float const*, float*, int)"));
-        assert_eq!([demangled("f"), demangled("_Z9cut"), demangled("saxpy")], [None, None, None]);
     }
 }

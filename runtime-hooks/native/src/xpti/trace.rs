@@ -1,0 +1,249 @@
+//! Translates the runtime's calls and graph into the recorder's vocabulary.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use foldhash::HashMap;
+use launchtrace_recorder::{self as recorder, *};
+
+use super::nodes::{Node, Nodes, WaitList};
+use super::queues::Queues;
+use crate::guard::lock;
+use crate::handles::Handles;
+use crate::stack::Token;
+
+/// An argument as it was last set. Any bytes in `argument` are empty, and stand for `bytes`.
+#[derive(Clone)]
+struct Slot {
+    argument: Argument<'static>,
+    bytes: Vec<u8>,
+}
+
+pub struct KernelObject {
+    name: String,
+    id: KernelId,
+    arguments: Vec<Slot>,
+}
+
+/// A buffer's allocation lasts as long as the buffer or any part of it.
+struct Storage(AllocationId);
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        recorder::free(self.0);
+    }
+}
+
+#[derive(Clone)]
+pub struct Buffer {
+    storage: Arc<Storage>,
+    offset: u64,
+    size: u64,
+}
+
+/// The task that a thread is enqueueing.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub node: u64,
+    pub source: Option<(&'a std::ffi::CStr, u32)>,
+}
+
+/// An enqueue or a wait that has been recorded, and has not returned.
+pub struct Pending {
+    pub work: WorkId,
+    queue: usize,
+    waits_for: WaitList,
+    /// For a wait or a blocking call: when it began, and the work that it waits out.
+    blocks: Option<(u64, Vec<WorkId>)>,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub nodes: Nodes,
+    pub queues: Queues,
+    pub kernels: Handles<KernelObject>,
+    pub buffers: Handles<Buffer>,
+    pub events: Handles<WorkId>,
+    texts: HashMap<String, TextId>,
+}
+
+static TRACE: ProcessLocal<Mutex<Trace>> = ProcessLocal::new();
+
+pub fn trace() -> MutexGuard<'static, Trace> {
+    lock(TRACE.get())
+}
+
+impl Trace {
+    pub fn create_node(&mut self, id: u64, is_host_task: bool) {
+        self.nodes.insert(id, Node { scope: recorder::scope(), is_host_task, ..Node::default() });
+    }
+
+    /// The runtime tells when it hands a host task to its threads, and not when that runs.
+    pub fn begin_task(&mut self, id: u64) {
+        if self.nodes.get(id).is_some_and(|node| node.is_host_task) {
+            let command = Command::new(Api::Sycl, CommandKind::HostTask, QueueId::NONE);
+            let pending = self.command(0, "host_task", command, &[], Some(Task { node: id, source: None }));
+            recorder::end(pending.work, &Ending::untimed(TimingSource::Unsupported));
+        }
+    }
+
+    pub fn create_kernel(&mut self, handle: usize, name: String) {
+        self.kernels.insert(handle, KernelObject { name, id: KernelId::NONE, arguments: Vec::new() });
+    }
+
+    pub fn set_argument(&mut self, kernel: usize, index: u32, argument: Argument<'_>) {
+        let (argument, bytes): (Argument<'static>, &[u8]) = match argument {
+            Argument::Untyped(bytes) => (Argument::Untyped(&[]), bytes),
+            Argument::Pointer(address) => (Argument::Pointer(address), &[]),
+            Argument::Local(size) => (Argument::Local(size), &[]),
+            Argument::Buffer { allocation, offset, size } => (Argument::Buffer { allocation, offset, size }, &[]),
+            Argument::Sampler => (Argument::Sampler, &[]),
+            _ => (Argument::Unknown, &[]),
+        };
+        // No device takes this many, so the call will be refused.
+        let Ok(index) = u16::try_from(index).map(usize::from) else { return };
+        self.kernels.with(kernel, |KernelObject { arguments, .. }| {
+            if arguments.len() <= index {
+                arguments.resize(index + 1, Slot { argument: Argument::Unknown, bytes: Vec::new() });
+            }
+            arguments[index].argument = argument;
+            bytes.clone_into(&mut arguments[index].bytes);
+        });
+    }
+
+    pub fn create_buffer(&mut self, handle: usize, size: u64) {
+        let (kind, device) = (AllocationKind::Buffer, DeviceId::NONE);
+        let id = recorder::allocate(&Allocation { kind, size: Some(size), address: None, device, label: None });
+        self.buffers.insert(handle, Buffer { storage: Arc::new(Storage(id)), offset: 0, size });
+    }
+
+    pub fn partition_buffer(&mut self, parent: usize, handle: usize, offset: u64, size: u64) {
+        if let Some(parent) = self.buffers.get(parent) {
+            self.buffers.insert(handle, Buffer { offset: parent.offset + offset, size, ..parent });
+        }
+    }
+
+    pub fn buffer_argument(&self, handle: usize) -> Argument<'static> {
+        let known = |buffer: &mut Buffer| Argument::Buffer {
+            allocation: buffer.storage.0,
+            offset: buffer.offset,
+            size: Some(buffer.size),
+        };
+        self.buffers.with(handle, known).unwrap_or(Argument::Unknown)
+    }
+
+    pub fn buffer_place(&self, handle: usize, offset: Option<u64>) -> Place {
+        let place = |buffer: &mut Buffer| Place::Allocation {
+            allocation: buffer.storage.0,
+            offset: offset.map(|at| buffer.offset + at),
+        };
+        self.buffers.with(handle, place).unwrap_or_default()
+    }
+
+    pub fn launch(
+        &mut self,
+        queue: usize,
+        kernel: usize,
+        geometry: Geometry,
+        events: &[usize],
+        task: Option<Task<'_>>,
+    ) -> Pending {
+        let (waits_for, scope) = self.predecessors(events, task);
+        let (queue_id, backend) =
+            self.queues.get(queue).map_or((QueueId::NONE, None), |queue| (queue.id, queue.backend));
+        let label = TextId::NONE;
+        let launch = Launch {
+            kernel: KernelId::NONE,
+            queue: queue_id,
+            geometry,
+            waits_for: &waits_for,
+            scope,
+            label,
+            resources: None,
+        };
+        let record = |kernel: &mut KernelObject| {
+            if kernel.id == KernelId::NONE {
+                kernel.id = recorder::kernel(&Kernel {
+                    api: Api::Sycl,
+                    backend,
+                    name: &kernel.name,
+                    label: None,
+                    parameters: &[],
+                });
+                if let Some((file, line)) = task.and_then(|task| task.source) {
+                    recorder::locate_kernel(kernel.id, &format!("{}:{line}", file.to_string_lossy()));
+                }
+            }
+            let arguments = kernel.arguments.iter().map(|slot| match slot.argument {
+                Argument::Untyped(_) => Argument::Untyped(&slot.bytes),
+                other => other,
+            });
+            recorder::launch(&Launch { kernel: kernel.id, ..launch }, arguments)
+        };
+        let work = self.kernels.with(kernel, record).unwrap_or_else(|| recorder::launch(&launch, std::iter::empty()));
+        self.note_work(task, work);
+        Pending { work, queue, waits_for, blocks: None }
+    }
+
+    pub fn command(
+        &mut self,
+        queue: usize,
+        name: &str,
+        command: Command<'_>,
+        events: &[usize],
+        task: Option<Task<'_>>,
+    ) -> Pending {
+        let (waits_for, scope) = self.predecessors(events, task);
+        let (name, queue_id) = (self.text(name), self.queues.get(queue).map_or(QueueId::NONE, |queue| queue.id));
+        let work = recorder::command(&Command { name, queue: queue_id, waits_for: &waits_for, scope, ..command });
+        self.note_work(task, work);
+        let awaited = || match command.kind {
+            CommandKind::Wait if events.is_empty() => self.queues.unconfirmed(queue),
+            CommandKind::Wait => waits_for.to_vec(),
+            _ => vec![work],
+        };
+        let blocks = (command.blocking == Some(true)).then(|| (now_ns(), awaited()));
+        Pending { work, queue, waits_for, blocks }
+    }
+
+    /// The call has returned, and left `token` behind. `event` is the one that it made, or 0.
+    pub fn finish(&mut self, pending: Pending, token: Token, result: u32, event: usize) {
+        let Pending { work, queue, waits_for, blocks } = pending;
+        if result != 0 {
+            if token != Token::Taken {
+                recorder::end(work, &Ending::failed(self.text(&format!("ur_result {result}"))));
+            }
+            return;
+        }
+        if event != 0 {
+            self.events.insert(event, work);
+        }
+        if let Token::Launch(_) | Token::Command(_) = token {
+            self.queues.watch(queue, work, waits_for);
+        }
+        let Some((began_ns, awaited)) = blocks else { return };
+        self.queues.confirm(awaited);
+        if token == Token::Nothing {
+            recorder::end(work, &Ending::on_host(began_ns));
+            self.queues.get(queue).inspect(|queue| recorder::synchronized(Drained::Queue(queue.id), began_ns));
+        }
+    }
+
+    fn predecessors(&mut self, events: &[usize], task: Option<Task<'_>>) -> (WaitList, Option<Scope>) {
+        let mut waits_for = events.iter().filter_map(|event| self.events.get(*event)).collect();
+        let scope = task.and_then(|task| self.nodes.begin(task.node, &mut waits_for));
+        (waits_for, scope)
+    }
+
+    fn note_work(&mut self, task: Option<Task<'_>>, work: WorkId) {
+        if let Some(node) = task.and_then(|task| self.nodes.get(task.node)) {
+            node.work = work;
+        }
+    }
+
+    fn text(&mut self, text: &str) -> TextId {
+        match self.texts.get(text) {
+            Some(id) if *id != TextId::NONE => *id,
+            _ => *self.texts.entry(text.to_owned()).insert_entry(recorder::text(text)).get(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `doctor --self-test`: launches a known kernel on each API that is here, and checks its row.
+
+mod probes;
+
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use launchtrace_analysis::text::duration;
+use launchtrace_store::{Snapshot, Table};
+
+/// Every probe launches a kernel named `probe`, in this many groups of this size.
+const GROUPS: usize = 4;
+const GROUP_SIZE: usize = 32;
+const NOT_HERE: u8 = 3;
+
+/// The traced half, in a process of its own.
+pub fn probe(api: &str) -> Result<ExitCode> {
+    let (_, launch) = probes::ALL.iter().find(|(name, _)| *name == api).context("there is no such probe")?;
+    Ok(launch()?.map_or(ExitCode::from(NOT_HERE), |()| ExitCode::SUCCESS))
+}
+
+/// A verdict on each API that has a device.
+pub fn verdicts() -> impl Iterator<Item = Result<Vec<String>>> {
+    probes::ALL.iter().filter_map(|(api, _)| {
+        check(api).context(*api).map(|row| row.map(|row| vec![format!("{api}: {row}")])).transpose()
+    })
+}
+
+fn check(api: &str) -> Result<Option<String>> {
+    let (store, launchtrace) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let mut run = Command::new(&launchtrace);
+    run.args(["run", "--endpoint", "", "--data"]).arg(store.path()).args((api == "level_zero").then_some("--preload"));
+    let ended = run
+        .arg("--")
+        .arg(&launchtrace)
+        .args(["probe", api])
+        .env("OTEL_TRACES_EXPORTER", "none")
+        .stdin(Stdio::null())
+        .output()?;
+    if ended.status.code() == Some(NOT_HERE.into()) {
+        return Ok(None);
+    }
+    let said = String::from_utf8_lossy(&ended.stderr);
+    ensure!(
+        ended.status.success(),
+        "the probe ended with {}: {}",
+        ended.status,
+        said.lines().next().unwrap_or_default()
+    );
+
+    let (snapshot, schema) = (Snapshot::open(store.path())?, Table::Launches.schema());
+    let columns = ["api", "kernel", "status", "global_x", "local_x", "duration_ns"].map(|name| schema.index_of(name));
+    let wanted = Arc::new(schema.project(&columns.into_iter().collect::<Result<Vec<_>, _>>()?)?);
+    let mut rows = Vec::new();
+    for scan in snapshot.scans(Table::Launches)? {
+        for batch in scan.read(wanted.clone())? {
+            let batch = batch?;
+            rows.extend((0..batch.num_rows()).map(|row| {
+                let numbers = [3, 4, 5].map(|column| batch.column(column).as_primitive::<Int64Type>());
+                let texts = [0, 1, 2].map(|column| batch.column(column).as_string_view().value(row).to_owned());
+                (texts, numbers.map(|column| column.is_valid(row).then(|| column.value(row) as usize)))
+            }));
+        }
+    }
+    let [(texts, [global, local, duration_ns])] = &rows[..] else {
+        anyhow::bail!("one launch gave {} rows", rows.len())
+    };
+    let is_right =
+        *texts == [api, "probe", "complete"] && (*global, *local) == (Some(GROUPS * GROUP_SIZE), Some(GROUP_SIZE));
+    ensure!(is_right, "the row is wrong: {texts:?}, global size {global:?}, local size {local:?}");
+    let timing = duration_ns.map_or("no device time".into(), |ns| format!("{} on the device", duration(ns as u64)));
+    Ok(Some(format!("the launch's row is right, with {timing}")))
+}

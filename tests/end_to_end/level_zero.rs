@@ -1,0 +1,68 @@
+//! The Level Zero hook, on the real loader and tracing layer over a driver double.
+
+use std::process::Command;
+
+use crate::support::*;
+
+fn with_double<'a>(sandbox: &Sandbox, command: &'a mut Command) -> &'a mut Command {
+    let (source, driver) = (repository("tests/programs/level_zero/driver_double.c"), sandbox.path("libdouble.so"));
+    succeed(sandbox.command("cc").args(["-std=gnu2x", "-shared", "-fPIC", "-o"]).arg(&driver).arg(source));
+    command.env("ZE_ENABLE_ALT_DRIVERS", driver)
+}
+
+#[test]
+fn each_execution_of_a_list_gives_rows_with_kernel_timestamps() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.path("lists");
+    succeed(
+        sandbox
+            .command("cc")
+            .arg(repository("tests/programs/level_zero/lists.c"))
+            .arg("-lze_loader")
+            .arg("-o")
+            .arg(&program),
+    );
+    succeed(with_double(&sandbox, &mut sandbox.command(&program)));
+    succeed(with_double(&sandbox, &mut sandbox.run(&["--preload"], &program)));
+
+    let columns =
+        "l.api, kernel, global_x, global_y, local_x, local_y, offset_x, duration_ns, status, error, value, d.name";
+    let from = "FROM launches l JOIN devices d USING (device_id) JOIN arguments USING (launch_id) WHERE position = 1 ORDER BY launch_id";
+    let regular = "level_zero scale 160 6 16 2 0 1000 complete 0x00000005 Double Xe";
+    let expected = [
+        regular,
+        regular,
+        regular,
+        "level_zero scale 320 2 16 2 7 2000 complete 0x00000006 Double Xe, tile 1",
+        "level_zero scale 16 2 7 3000 complete 0x00000006 Double Xe, tile 1",
+        "level_zero scale 0 2 16 2 7 failed ze_result 0x78000013 0x00000006 Double Xe, tile 1",
+    ];
+    assert_eq!(sandbox.lines(columns, from), expected);
+    let others = sandbox.lines(
+        "kind, size, allocation_id, allocation_offset, count(*)",
+        "FROM arguments WHERE position <> 1
+         GROUP BY kind, size, allocation_id, allocation_offset ORDER BY 1",
+    );
+    assert_eq!(others, ["local 512 6", "pointer 8 1 64 6"]);
+
+    let columns = "kind, bytes, source_allocation_id, '>', destination_allocation_id, destination_offset, duration_ns";
+    let commands = sandbox.lines(columns, "FROM commands WHERE kind <> 'wait' ORDER BY command_id");
+    assert_eq!(commands, ["fill 40 > 2 8 300", "copy 24 3 > 1 16 200", "barrier > 100"]);
+    let waits = "FROM dependencies JOIN launches ON id = launch_id JOIN commands ON waits_for_id = command_id";
+    assert_eq!(sandbox.lines("global_x, kind", waits), ["320 copy"]);
+    let allocations = sandbox.lines("size, kind, freed_ns IS NOT NULL", "FROM allocations ORDER BY allocation_id");
+    assert_eq!(allocations, ["4096 device true", "200 shared false", "300 host false"]);
+    assert_eq!(sandbox.lines("reason", "FROM gaps"), ["level_zero_launch_call"]);
+}
+
+#[test]
+fn the_self_test_proves_each_api_that_it_finds() {
+    let sandbox = Sandbox::new();
+    let said = text(&succeed(with_double(&sandbox, &mut sandbox.launchtrace(&["doctor", "--self-test"]))).stdout);
+    for api in ["opencl", "vulkan", "wgpu", "level_zero"] {
+        assert!(
+            said.lines().any(|line| line.starts_with("test") && line.contains(" ok ") && line.contains(api)),
+            "{said}"
+        );
+    }
+}

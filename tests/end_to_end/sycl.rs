@@ -1,0 +1,117 @@
+//! SYCL on Intel's own compiler and runtimes, on the CPU.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::support::*;
+
+fn toolkit() -> PathBuf {
+    repository("target/test-env/sycl")
+}
+
+fn features() -> &'static PathBuf {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    PROGRAM.get_or_init(|| {
+        let program = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("sycl-features");
+        let mut icpx = Command::new("micromamba");
+        icpx.args(["run", "-p"]).arg(toolkit()).args(["icpx", "-fsycl", "-O1", "-w", "-o"]).arg(&program);
+        succeed(icpx.arg(repository("tests/programs/sycl/features.cpp")));
+        program
+    })
+}
+
+/// `env` gets `changes` for the program's environment.
+fn trace_features(options: &[&str], changes: &[&str], endpoint: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.run(options, "env");
+    run.args(changes).arg(format!("LD_LIBRARY_PATH={}", toolkit().join("lib").display())).arg(features());
+    assert_eq!(succeed(run.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)).stdout, b"94\n");
+    sandbox
+}
+
+fn check_rows(sandbox: &Sandbox, timing: &str) {
+    let columns = "kernel, source, global_x, global_y, global_z, '/', local_x, local_y, '+', offset_x, in_order";
+    let launches = [
+        "Plain features.cpp:34 4 3 2 / + 0 true",
+        "Groups features.cpp:35 16 8 1 / 4 2 + 0 true",
+        "Shifted features.cpp:42 64 1 1 / 16 1 + 400 true",
+        "Single features.cpp:45 1 1 1 / + 0 true",
+        "Ranged features.cpp:51 64 1 1 / 8 1 + 0 false",
+        "First features.cpp:55 1 1 1 / + 0 false",
+        "Second features.cpp:60 1 1 1 / + 0 false",
+    ];
+    assert_eq!(sandbox.lines(columns, "FROM launches JOIN queues USING (queue_id) ORDER BY launch_id"), launches);
+    let common = sandbox.lines("api, backend, status, timing, duration_ns > 0", "FROM launches");
+    assert_eq!(common, vec![format!("sycl opencl complete {timing}"); 7]);
+
+    let arguments = sandbox.lines(
+        "kernel, a.kind, a.size, value, m.kind, m.size, allocation_offset",
+        "FROM launches JOIN arguments a USING (launch_id) LEFT JOIN allocations m USING (allocation_id)
+         WHERE kernel = 'Plain' OR (kernel IN ('Groups', 'Ranged') AND a.kind <> 'scalar') ORDER BY launch_id, position",
+    );
+    let expected = [
+        "Plain pointer 8 shared 4000 400",
+        "Plain scalar 4 0x0000004d",
+        "Groups local 128",
+        "Groups pointer 8 shared 4000 0",
+        "Ranged buffer 1024 buffer 1024 0",
+    ];
+    assert_eq!(arguments, expected);
+    assert_eq!(sandbox.scalar("SELECT count(freed_ns) FROM allocations"), 2);
+
+    let commands = sandbox.lines("api, kind, bytes, status", "FROM commands WHERE kind <> 'wait' ORDER BY command_id");
+    let expected = ["fill 4000", "copy 32", "barrier", "host_task", "barrier", "map 1024", "unmap"];
+    assert_eq!(commands, expected.map(|command| format!("sycl {command} complete")));
+    let edges = sandbox.lines(
+        "later.name, 'after', earlier.name",
+        "FROM dependencies d
+         JOIN (SELECT launch_id AS id, kernel AS name FROM launches UNION SELECT command_id, kind FROM commands) later ON later.id = d.id
+         JOIN (SELECT launch_id AS id, kernel AS name FROM launches UNION SELECT command_id, kind FROM commands) earlier
+           ON earlier.id = waits_for_id WHERE later.name <> 'wait' ORDER BY 1",
+    );
+    assert_eq!(edges, ["Second after host_task", "barrier after First", "barrier after Second", "map after Ranged"]);
+}
+
+#[test]
+fn each_launch_is_one_row_with_the_back_ends_device_time_and_edges_are_span_links() {
+    let sink = Sink::start(0, []);
+    check_rows(&trace_features(&[], &[], &sink.url), "device true");
+    let spans = sink.spans();
+    let named = |name: &str| spans.iter().find(|span| span["name"] == name).unwrap();
+    assert_eq!(
+        named("map")["links"],
+        json!([{"trace_id": named("Ranged")["trace_id"], "span_id": named("Ranged")["span_id"]}])
+    );
+}
+
+#[test]
+fn with_no_hook_beneath_the_rows_are_the_same_but_for_device_time() {
+    check_rows(&trace_features(&[], &["-u", "OPENCL_LAYERS"], ""), "unsupported");
+}
+
+#[test]
+fn the_cheap_mode_traces_only_the_back_end() {
+    let launches = trace_features(&["--sycl", "backend"], &[], "")
+        .lines("api, kernel, timing", "FROM launches ORDER BY launch_id");
+    assert_eq!(
+        launches,
+        ["Plain", "Groups", "Shifted", "Single", "Ranged", "First", "Second"]
+            .map(|name| format!("opencl {name} device"))
+    );
+}
+
+#[test]
+fn a_dpnp_script_on_the_2026_runtime_has_readable_kernels_and_their_arguments() {
+    let (sandbox, packages) = (Sandbox::new(), repository("target/test-env/dpnp"));
+    let mut run = sandbox.run(&[], packages.join("bin/python"));
+    run.args(["-c", "import dpnp; print(int(dpnp.arange(1000).sum()))"])
+        .env("OCL_ICD_FILENAMES", packages.join("lib/libintelocl.so"));
+    assert_eq!(succeed(&mut run).stdout, b"499500\n");
+    let kernels = sandbox.lines("api, timing, split_part(kernel, '<', 1)", "FROM launches ORDER BY launch_id");
+    let expected = ["constructors::linear_sequence_step_kernel", "reduction_over_group_with_atomics_krn"];
+    assert_eq!(kernels, expected.map(|name| format!("sycl device dpnp::tensor::kernels::{name}")));
+    let of_arange =
+        "FROM launches JOIN arguments USING (launch_id) JOIN allocations m USING (allocation_id) WHERE global_x = 1000";
+    assert_eq!(sandbox.lines("position, m.kind, m.size", of_arange), ["0 device 8000"]);
+}
