@@ -83,13 +83,13 @@ fn each_run_of_an_indirect_dispatch_has_its_own_size_and_times() {
 #[test]
 fn a_launch_is_an_execution() {
     let program = Program::scene("executions");
-    assert_eq!(program.trace_and_compare(), format!("56\n{} 3\n", 8 * (3 + 2 + 3 + 4 + 5 + 300 * 6)));
+    assert_eq!(program.trace_and_compare(), format!("56\n{} 3\n", 8 * (3 + 3 * 2 + 3 + 4 + 5 + 300 * 6)));
     assert_eq!(
         program.lines(&format!(
             "SELECT amount, count(*), dense_rank() OVER (ORDER BY device_id) FROM {WITH_AMOUNT}
              GROUP BY amount, device_id ORDER BY min(launch_id)"
         )),
-        ["1,3,1", "2,1,1", "3,1,1", "4,1,1", "5,1,1", "6,300,1", "7,1,2"]
+        ["1,3,1", "2,3,1", "3,1,1", "4,1,1", "5,1,1", "6,300,1", "7,1,2"]
     );
     assert_eq!(program.lines("SELECT label FROM allocations WHERE freed_ns IS NOT NULL"), ["other"]);
     assert_timed_in_order(&program);
@@ -228,4 +228,16 @@ fn the_search_path_keeps_the_users_folders_and_has_the_layer_once() {
     };
     assert_eq!(seen_inside(""), format!("{ours}:/usr/local/share:/usr/share\n"));
     assert_eq!(seen_inside(&format!("/opt/share:{ours}")), format!("{ours}:/opt/share\n"));
+}
+
+#[test]
+fn a_timestamp_serves_two_dispatches_only_with_no_other_work_between() {
+    let program = Program::scene("executions");
+    succeed(&mut program.traced());
+    let adjoining = format!(
+        "SELECT amount FROM (SELECT *, lag(ended_ns) OVER (ORDER BY launch_id) AS before_ns FROM {WITH_AMOUNT})
+         WHERE started_ns = before_ns GROUP BY amount ORDER BY amount"
+    );
+    // The dispatch of 5 follows one of 2 in its command buffer, but with secondaries between.
+    assert_eq!(program.lines(&adjoining), ["2", "6"]);
 }

@@ -90,7 +90,7 @@ static void executions(void) {
     add(reused, count, 667);
     CHECK(vkResetCommandBuffer(reused, 0));
     restart(reused, 0);
-    add(reused, count, 2);
+    for (int i = 0; i < 3; i++) add(reused, count, 2);
     vkCmdExecuteCommands(reused, 2, (VkCommandBuffer[]){adding(SECONDARY, 0, 3), adding(SECONDARY, 0, 4)});
     add(reused, count, 5);
     end_and_run(gpu, reused);

@@ -1,6 +1,7 @@
 //! One command buffer while it is recorded: notes its steps, and adds the layer's own commands.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk::{self, PipelineStageFlags as Stage};
 use launchtrace_recorder::{TextId, TimingSource};
@@ -24,6 +25,8 @@ pub struct Encoder {
     next_counts: Option<Spot>,
     /// How many queries of the current sheet have been reset.
     reset_cells: u32,
+    /// Nothing that takes time has followed the last timestamp, so it can begin the next command too.
+    is_last_stamp_fresh: bool,
 }
 
 /// The timestamp to write after the program's command. The copying of its sheet waits for it.
@@ -51,6 +54,7 @@ impl Encoder {
             next_stamp: None,
             next_counts: None,
             reset_cells: 0,
+            is_last_stamp_fresh: false,
         }
     }
 
@@ -72,6 +76,11 @@ impl Encoder {
         if !self.recording.steps.is_empty() || self.recording.splits_rendering {
             self.finished = Some(Arc::new(std::mem::take(&mut self.recording)));
         }
+    }
+
+    /// For a command whose time must not be charged to the next.
+    pub fn note_other_work(&mut self) {
+        self.is_last_stamp_fresh = false;
     }
 
     pub fn note_split_rendering(&mut self) {
@@ -110,7 +119,8 @@ impl Encoder {
     }
 
     #[inline]
-    pub fn barrier(&mut self, name: TextId) {
+    pub fn barrier(&mut self, name: TextId, may_take_long: bool) {
+        self.is_last_stamp_fresh &= !may_take_long;
         self.add_untimed(Action::Barrier { name });
     }
 
@@ -132,15 +142,22 @@ impl Encoder {
 
     #[inline]
     fn begin_stamps(&mut self, tracer: &Tracer) -> Option<(Spot, vk::QueryPool)> {
-        let fresh = || tracer.sheets.queries(&tracer.driver);
-        let (spot, Storage::Queries(pool)) = take_cells(&mut self.recording, &mut self.next_stamp, 2, fresh)? else {
+        let is_fresh = std::mem::take(&mut self.is_last_stamp_fresh) && !tracer.has_unseen_work.load(Relaxed);
+        let shares = is_fresh && self.next_stamp.is_some_and(|next| next.cell < self.reset_cells);
+        let (count, fresh) = (if shares { 1 } else { 2 }, || tracer.sheets.queries(&tracer.driver));
+        let (spot, Storage::Queries(pool)) = take_cells(&mut self.recording, &mut self.next_stamp, count, fresh)?
+        else {
             return None;
         };
-        if spot.cell == 0 || spot.cell == self.reset_cells {
+        self.is_last_stamp_fresh = true;
+        if shares {
+            return Some((Spot { cell: spot.cell - 1, ..spot }, pool));
+        }
+        let reset = if spot.cell == 0 { 0 } else { self.reset_cells };
+        if spot.cell + count > reset {
             // A reset costs the device by the query, so a short command buffer resets few.
-            let count = if spot.sheet > 1 { CELLS } else { (3 * spot.cell).max(2) }.min(CELLS - spot.cell);
-            tracer.driver.reset_timestamps(self.handle, pool, spot.cell, count);
-            self.reset_cells = spot.cell + count;
+            self.reset_cells = if spot.sheet > 1 { CELLS } else { (4 * reset).clamp(2, CELLS) };
+            tracer.driver.reset_timestamps(self.handle, pool, reset, self.reset_cells - reset);
         }
         tracer.driver.write_timestamp(self.handle, Stage::BOTTOM_OF_PIPE, pool, spot.cell);
         Some((spot, pool))
@@ -151,6 +168,7 @@ impl Encoder {
         let (spot, Storage::Page(page)) = take_cells(&mut self.recording, &mut self.next_counts, 1, fresh)? else {
             return None;
         };
+        self.note_other_work();
         // The program orders its writes against the indirect stage. These chain the copy to that.
         driver.transfer_barrier(self.handle, Stage::DRAW_INDIRECT | Stage::TRANSFER, Stage::TRANSFER);
         driver.copy_group_counts(self.handle, buffer, offset, page, spot.cell);

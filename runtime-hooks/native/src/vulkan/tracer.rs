@@ -32,6 +32,8 @@ pub struct Tracer {
     pub sheets: Sheets,
     pub in_flight: InFlight,
     pub has_exit_handler: AtomicBool,
+    /// The program can record commands that take time, and that no hook sees.
+    pub has_unseen_work: AtomicBool,
     families: Vec<Abilities>,
     process: &'static State,
 }
@@ -84,6 +86,7 @@ impl Tracer {
             sheets: Sheets::default(),
             in_flight: InFlight::new(Clock::new(valid_bits, description.timestamp_period)),
             has_exit_handler: AtomicBool::new(false),
+            has_unseen_work: AtomicBool::new(false),
             families,
             process: state(),
         });

@@ -84,6 +84,7 @@ hooks! {
     }
 
     fn vkCmdExecuteCommands(commands: vk::CommandBuffer, count: u32, secondaries: *const vk::CommandBuffer) -> () {
+        note(tracer, commands, Encoder::note_other_work);
         let secondaries = list(secondaries, count);
         let find = |secondary: &vk::CommandBuffer| tracer.command_buffers.recording(*secondary);
         let Some(recordings) = contain(|| secondaries.iter().map(find).collect::<Vec<_>>()) else { return next() };
@@ -102,9 +103,35 @@ hooks! {
     }
 
     fn vkCmdBeginRendering | vkCmdBeginRenderingKHR(commands: vk::CommandBuffer, info: &vk::RenderingInfo<'_>) -> () {
+        note(tracer, commands, Encoder::note_other_work);
         if info.flags.intersects(vk::RenderingFlags::SUSPENDING | vk::RenderingFlags::RESUMING) {
             note(tracer, commands, Encoder::note_split_rendering);
         }
+        next()
+    }
+
+    fn vkCmdBeginRenderPass(commands: vk::CommandBuffer, info: *const c_void, contents: vk::SubpassContents) -> () {
+        note(tracer, commands, Encoder::note_other_work);
+        next()
+    }
+
+    fn vkCmdBeginRenderPass2 | vkCmdBeginRenderPass2KHR(
+        commands: vk::CommandBuffer, info: *const c_void, subpass: *const c_void,
+    ) -> () {
+        note(tracer, commands, Encoder::note_other_work);
+        next()
+    }
+
+    fn vkCmdResetQueryPool(commands: vk::CommandBuffer, pool: vk::QueryPool, first: u32, count: u32) -> () {
+        note(tracer, commands, Encoder::note_other_work);
+        next()
+    }
+
+    fn vkCmdCopyQueryPoolResults(
+        commands: vk::CommandBuffer, pool: vk::QueryPool, first: u32, count: u32, to: vk::Buffer, offset: u64,
+        stride: u64, flags: vk::QueryResultFlags,
+    ) -> () {
+        note(tracer, commands, Encoder::note_other_work);
         next()
     }
 
@@ -112,12 +139,13 @@ hooks! {
         commands: vk::CommandBuffer, before: u32, after: u32, flags: u32, memory_count: u32, memory: *const c_void,
         buffer_count: u32, buffers: *const c_void, image_count: u32, images: *const c_void,
     ) -> () {
-        note(tracer, commands, |encoder| encoder.barrier(function.text()));
+        // A change of layout may rewrite a whole image.
+        note(tracer, commands, |encoder| encoder.barrier(function.text(), image_count > 0));
         next()
     }
 
-    fn vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR(commands: vk::CommandBuffer, info: *const c_void) -> () {
-        note(tracer, commands, |encoder| encoder.barrier(function.text()));
+    fn vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR(commands: vk::CommandBuffer, info: &vk::DependencyInfo<'_>) -> () {
+        note(tracer, commands, |encoder| encoder.barrier(function.text(), info.image_memory_barrier_count > 0));
         next()
     }
 
@@ -125,12 +153,12 @@ hooks! {
         commands: vk::CommandBuffer, count: u32, events: *const vk::Event, before: u32, after: u32, memory_count: u32,
         memory: *const c_void, buffer_count: u32, buffers: *const c_void, image_count: u32, images: *const c_void,
     ) -> () {
-        note(tracer, commands, |encoder| encoder.barrier(function.text()));
+        note(tracer, commands, |encoder| encoder.barrier(function.text(), true));
         next()
     }
 
     fn vkCmdWaitEvents2 | vkCmdWaitEvents2KHR(commands: vk::CommandBuffer, count: u32, events: *const vk::Event, infos: *const c_void) -> () {
-        note(tracer, commands, |encoder| encoder.barrier(function.text()));
+        note(tracer, commands, |encoder| encoder.barrier(function.text(), true));
         next()
     }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::transmute;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use ash::vk;
@@ -90,6 +91,28 @@ pub fn is_debug_utils(name: &str) -> bool {
     name.contains("DebugUtils")
 }
 
+/// Whether a function is a command that might take time outside a render pass.
+fn may_be_work(name: &str) -> bool {
+    const STATE_OR_DRAWING: &[&str] = &[
+        "Set",
+        "Bind",
+        "Push",
+        "Draw",
+        "End",
+        "NextSubpass",
+        "ClearAttachments",
+        "BeginQuery",
+        "BeginConditional",
+        "BeginTransformFeedback",
+        "ResetEvent",
+        "WriteTimestamp",
+        "WriteBufferMarker",
+        "Insert",
+        "DebugMarker",
+    ];
+    name.strip_prefix("vkCmd").is_some_and(|verb| !STATE_OR_DRAWING.iter().any(|known| verb.starts_with(known)))
+}
+
 fn hook(name: &str) -> vk::PFN_vkVoidFunction {
     HOOKS.iter().copied().flatten().find(|hook| hook.name == name).and_then(|hook| (hook.function)())
 }
@@ -125,7 +148,11 @@ unsafe extern "system" fn get_device_proc_addr(handle: vk::Device, name: *const 
             other => {
                 let device = DEVICES.find(handle)?;
                 let next = (device.next)(handle, name)?;
-                return device.tracer().and_then(|_| hook(other)).or(Some(next));
+                let Some(tracer) = device.tracer() else { return Some(next) };
+                return hook(other).or_else(|| {
+                    tracer.has_unseen_work.fetch_or(may_be_work(other), Relaxed);
+                    Some(next)
+                });
             }
         };
         transmute::<*const (), vk::PFN_vkVoidFunction>(own)
