@@ -1,6 +1,7 @@
 //! Tests of the built command, with real drivers, programs and servers. `scripts/test` installs them.
 
 mod crashes;
+mod cuda;
 mod opencl;
 mod opencl_double;
 mod opencl_real_programs;

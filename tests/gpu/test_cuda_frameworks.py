@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import statistics
 import sys
 from collections import Counter
@@ -59,11 +58,6 @@ def test_torch_profiler_gets_its_events_and_timing_comes_back(store: Store, tear
     assert store.column(late) == [0]
 
 
-def spelled_alike(name: str) -> str:
-    """Two demanglers agree on a name's identifiers, but not on its punctuation."""
-    return " ".join(re.findall(r"[A-Za-z_]\w*|\d+", name))
-
-
 @pytest.mark.parametrize("mode", ["train", "decode", "graph", "compile"])
 def test_counts_and_times_equal_torch_profilers(store: Store, tmp_path: Path, mode: str) -> None:
     census = (sys.executable, PROGRAMS / "torch_census.py", mode)
@@ -74,15 +68,14 @@ def test_counts_and_times_equal_torch_profilers(store: Store, tmp_path: Path, mo
     theirs = json.loads((tmp_path / "kernels.json").read_text())
     store.trace(*census, options=("--graphs", "nodes"))
     store.assert_nothing_lost()
-    counts: Counter[str] = Counter()
-    for name, count in store.rows("SELECT kernel, count(*) FROM launches GROUP BY ALL"):
-        counts[spelled_alike(name)] += count
-    expected = Counter(spelled_alike(name) for name, _ in theirs)
+    counts = Counter(dict(store.rows("SELECT kernel, count(*) FROM launches GROUP BY ALL")))
+    expected = Counter(name for name, _ in theirs)
     [(our_ns, untimed)] = store.rows("SELECT sum(duration_ns), count(*) - count(duration_ns) FROM launches")
     their_ns = sum(duration for _, duration in theirs) * 1000
     print(
         f"{mode}: {counts.total()} and {len(theirs)} kernels, {len(counts)} names, time ratio {our_ns / their_ns:.4f}"
     )
+    print("only ours:", counts - expected, "only theirs:", expected - counts)
     assert (counts - expected, expected - counts, untimed) == ({}, {}, 0)
     assert our_ns == pytest.approx(their_ns, rel=0.03)
 

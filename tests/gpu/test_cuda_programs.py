@@ -1,5 +1,6 @@
 """CUDA C++ programs on a real device. Cluster launches need compute capability 9.0."""
 
+import importlib.metadata
 import shutil
 import signal
 import subprocess
@@ -103,9 +104,14 @@ def test_graphs_follow_their_updates(store: Store, build: Build, graphs: str) ->
     assert amounts == [1, 10, 100] * 3 + [1, 20, 100, 3, 30, 300, 30, 300, 1000, 4, 40] and sum(amounts) == total
     nodes = [node for _, node, _ in rows]
     assert nodes[:17] == nodes[:3] * 5 + nodes[1:3] and len(set(nodes)) == 6
-    assert store.rows("SELECT timing, count(*) FROM commands WHERE kind = 'graph' GROUP BY ALL") == [("device", 7)]
-    for amount, _, duration in rows:
-        assert duration >= 19_000 * len(amount) if graphs == "nodes" else duration is None
+    replays = store.column("SELECT timing FROM commands WHERE kind = 'graph' ORDER BY command_id")
+    if graphs == "replays":
+        assert replays == ["device"] * 7 and {duration for _, _, duration in rows} == {None}
+        return
+    # A child graph's node may go untimed, and then so does its replay; docs/cuda.md has the limit.
+    assert replays[:6] == ["device"] * 6
+    assert {amount for amount, _, duration in rows if duration is None} <= {"4"}
+    assert all(duration >= 19_000 * len(amount) for amount, _, duration in rows if duration is not None)
 
 
 def test_a_fault_leaves_the_launches_in_flight(store: Store, build: Build) -> None:
@@ -134,6 +140,15 @@ def test_under_nsys_it_stands_down_in_one_line(store: Store, build: Build, tmp_p
         assert "launches=2100" in ended.stdout
         assert (ended.stdout + ended.stderr).count("CUDA is not traced") == 1
     assert store.column("SELECT count(*) FROM launches") == [0]
+
+
+def test_a_profiler_that_was_there_first_keeps_cupti(store: Store, build: Build) -> None:
+    files = importlib.metadata.files("nvidia-cuda-cupti") or []
+    cupti = next(Path(str(file.locate())) for file in files if file.name.startswith("libcupti.so"))
+    link = [f"-I{cupti.parent.parent}/include", "-Xlinker", f"{cupti},-rpath,{cupti.parent}"]
+    records = store.trace(build("capture_records", *link)).splitlines()
+    assert [record.split()[0] for record in records] == ["transfer", "kernel", "transfer", "kernel", "kernel", "replay"]
+    assert store.rows("SELECT reason, count FROM gaps") == [("cupti_in_use", None)]
 
 
 def resident_mib(pid: int | str) -> float:

@@ -46,6 +46,8 @@ static void replay_two_kernels(int *place) {
 }
 
 int main() {
+  CUpti_SubscriberHandle subscriber;
+  CHECK(cuptiSubscribe(&subscriber, nullptr, nullptr));
   CHECK(cuptiActivityRegisterCallbacks(supply, take_back));
   for (auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET})
     CHECK(cuptiActivityEnable(kind));

@@ -4,14 +4,15 @@ Usage: torch_census.py MODE [FILE]    writes each kernel's name and microseconds
 """
 
 import contextlib
+import fcntl
 import json
-import runpy
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
 import torch._inductor.config
+import torch_models
 
 
 def compiled() -> None:
@@ -28,11 +29,13 @@ def main() -> None:
     torch._inductor.config.deterministic = True
     torch._inductor.config.triton.autotune_pointwise = False
     profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-    with profile if output else contextlib.nullcontext():
+    with open(__file__) as turn, profile if output else contextlib.nullcontext():
+        # Two runs that shared the device would stretch each other's kernels.
+        fcntl.flock(turn, fcntl.LOCK_EX)
         if mode == "compile":
             compiled()
         else:
-            runpy.run_path(str(Path(__file__).with_name("torch_models.py")))
+            torch_models.main()
     if output:
         with tempfile.NamedTemporaryFile(suffix=".json") as trace:
             profile.export_chrome_trace(trace.name)

@@ -45,3 +45,28 @@ pub fn parse(bytes: &[u8]) -> Option<Activity> {
     };
     Some(Activity { subject, correlation: half(correlation_at)?, started: word(times_at)?, ended: word(times_at + 8)? })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn captured_records_read_as_they_do_through_cuptis_structs() {
+        let lines: Vec<_> = include_str!("../../../../tests/programs/cuda/h200_records.txt").lines().collect();
+        assert_eq!(lines.len(), 6);
+        for line in lines {
+            let words: Vec<_> = line.split(' ').collect();
+            let [detail, correlation, started, ended] = [1, 2, 3, 4].map(|at| words[at].parse::<u64>().unwrap());
+            let byte = |at| u8::from_str_radix(&words[5][at..at + 2], 16).unwrap();
+            let bytes: Vec<_> = (0..words[5].len()).step_by(2).map(byte).collect();
+            let subject = match (words[0], detail) {
+                ("kernel", 0) => Subject::Kernel,
+                ("kernel", node) => Subject::Node(node),
+                ("transfer", bytes) => Subject::Transfer(bytes),
+                _ => Subject::Replay,
+            };
+            assert_eq!(parse(&bytes), Some(Activity { subject, correlation: correlation as u32, started, ended }));
+            assert_eq!(parse(&bytes[..20]), None);
+        }
+    }
+}

@@ -14,7 +14,7 @@ pub fn transfer(site: Site, transfer: &Transfer) -> Option<WorkId> {
     }
     let work = state.streams.with(site.context, transfer.stream, |stream| {
         stream.enqueue(|waits_for| {
-            recorder::command(&Command {
+            crate::stack::command(&Command {
                 name: names::intern(site.name),
                 bytes: transfer.bytes,
                 blocking: transfer.blocking,
@@ -53,7 +53,7 @@ pub fn wait(site: Site, awaited: Awaited) -> Wait {
         Awaited::Event(event) => (QueueId::NONE, None, streams.work_before(event)),
     };
     let began_ns = recorder::now_ns();
-    let work = recorder::command(&Command {
+    let work = crate::stack::command(&Command {
         name: names::intern(site.name),
         blocking: Some(true),
         waits_for: waits_for.as_slice(),

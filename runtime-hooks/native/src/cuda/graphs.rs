@@ -45,8 +45,8 @@ struct KernelNode {
     source: Handle,
     /// The child-graph nodes that it lies in.
     ancestors: Vec<Handle>,
-    /// The ids by which activity records may name it.
-    traced_as: Vec<u64>,
+    /// The id by which activity records name it.
+    traced_as: Option<u64>,
     is_enabled: bool,
     content: Content,
 }
@@ -80,7 +80,7 @@ impl Graph {
                     id: 0,
                     source: node,
                     ancestors: ancestors.to_vec(),
-                    traced_as: Vec::new(),
+                    traced_as: None,
                     is_enabled: true,
                     content: Content::copy(&call),
                 }),
@@ -110,7 +110,7 @@ impl Graph {
                 arguments,
             })
             .collect();
-        let positions = Arc::new(NodePositions::new(enabled().map(|node| &node.traced_as[..])));
+        let positions = Arc::new(NodePositions::new(enabled().map(|node| node.traced_as)));
         self.version.insert(Version { id: recorder::graph(&nodes), positions }).clone()
     }
 
@@ -127,36 +127,43 @@ pub struct Graphs {
     last_node_id: AtomicU64,
 }
 
+/// The copy of a source node that an executable graph runs, and that activity records name.
+struct NodeClone {
+    handle: Handle,
+    first_id: Option<u64>,
+}
+
 thread_local! {
-    /// During an instantiation, the CUPTI ids of each node's clones, by the node's own.
-    static CLONES: RefCell<Option<Map<u64, Vec<u64>>>> = const { RefCell::new(None) };
+    /// During an instantiation whose nodes will be timed, the clone of each source node.
+    static CLONES: RefCell<Option<Map<Handle, NodeClone>>> = const { RefCell::new(None) };
 }
 
 impl Graphs {
     pub fn begin_instantiation(&self) {
-        CLONES.set(Some(Map::default()));
+        CLONES.set(state().session.wants_nodes().then(Map::default));
     }
 
-    /// An executable graph runs clones of the source's nodes, and activity records name those.
-    pub fn node_was_cloned(&self, original: Handle, clone: Handle) {
+    pub fn node_was_cloned(&self, original: Handle, handle: Handle) {
         CLONES.with_borrow_mut(|clones| {
-            if let Some(clones) = clones
-                && let Some((original, clone)) = cupti().node_id(original).zip(cupti().node_id(clone))
-            {
-                clones.entry(original).or_default().push(clone);
-            }
+            clones
+                .as_mut()
+                .map(|clones| clones.insert(original, NodeClone { handle, first_id: cupti().node_id(handle) }))
         });
     }
 
+    pub fn node_is_ending(&self, handle: Handle) {
+        CLONES.with_borrow_mut(|clones| clones.as_mut().map(|clones| clones.retain(|_, it| it.handle != handle)));
+    }
+
     pub fn instantiate(&self, handle: Handle, source: Handle) {
-        let (mut graph, mut clones) = (Graph::read(source), CLONES.take().unwrap_or_default());
+        let (mut graph, clones) = (Graph::read(source), CLONES.take().unwrap_or_default());
         for node in &mut graph.nodes {
             node.id = self.last_node_id.fetch_add(1, Relaxed) + 1;
-            let mut unvisited = Vec::from_iter(cupti().node_id(node.source));
-            while let Some(id) = unvisited.pop() {
-                node.traced_as.push(id);
-                unvisited.extend(clones.remove(&id).into_iter().flatten());
-            }
+            // The driver goes on to move a child graph's nodes into the parent, which renumbers them.
+            let id = |clone: &NodeClone| {
+                if node.ancestors.is_empty() { clone.first_id } else { cupti().node_id(clone.handle) }
+            };
+            node.traced_as = clones.get(&node.source).and_then(id);
         }
         self.graphs.insert(handle, Arc::new(Mutex::new(graph)));
     }

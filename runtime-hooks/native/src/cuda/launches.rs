@@ -1,6 +1,6 @@
 //! Records a kernel launch.
 
-use launchtrace_recorder::{self as recorder, Launch, TextId, WorkId};
+use launchtrace_recorder::{Launch, TextId, WorkId};
 
 use super::calls::{Handle, KernelCall, Site};
 use super::timings::Expected;
@@ -25,7 +25,7 @@ pub fn launch(site: Site, stream: Handle, call: &KernelCall<'_>) -> Option<WorkI
                     scope: None,
                     label: TextId::NONE,
                 };
-                recorder::launch(&launch, call.values.arguments(&function.description.slots))
+                crate::stack::launch(&launch, call.values.arguments(&function.description.slots))
             })
         })
     });

@@ -30,7 +30,7 @@ impl Memory {
         }
         self.free(address, 1);
         let device = state().streams.context(context).device;
-        let id = recorder::allocate(&Allocation { kind, size, address: Some(address), device, label: None });
+        let id = crate::stack::allocate(&Allocation { kind, size, address: Some(address), device, label: None });
         lock(&self.by_address).insert(address, Live { id, owner: is_owned.then_some(context) });
     }
 
@@ -44,7 +44,7 @@ impl Memory {
     pub fn create_array(&self, context: Handle, array: Handle) {
         let device = state().streams.context(context).device;
         let allocation = Allocation { kind: AllocationKind::Image, size: None, address: None, device, label: None };
-        lock(&self.arrays).insert(array, Live { id: recorder::allocate(&allocation), owner: Some(context) });
+        lock(&self.arrays).insert(array, Live { id: crate::stack::allocate(&allocation), owner: Some(context) });
     }
 
     pub fn destroy_array(&self, array: Handle) {

@@ -64,3 +64,34 @@ fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     let pythons = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("python3"));
     pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.path().join(name))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_programs_own_wheel_comes_first_in_a_version_that_the_driver_runs() {
+        let root = std::env::temp_dir().join(format!("launchtrace-cupti-search-{}", std::process::id()));
+        let [wheel_12, wheel_13, toolkit] = [
+            "site-packages/nvidia/cuda_cupti/lib/libcupti.so.12",
+            "site-packages/nvidia/cu13/lib/libcupti.so.13",
+            "toolkit/extras/CUPTI/lib64/libcupti.so.13",
+        ]
+        .map(|path| {
+            let path = root.join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(&path, "")).unwrap();
+            path
+        });
+        let best = |loaded: &[&str], driver_major| {
+            let loaded: Vec<_> = loaded.iter().map(|path| root.join(path)).collect();
+            candidates(&loaded, driver_major, |name| (name == "CUDA_HOME").then(|| root.join("toolkit").into()))
+                .remove(0)
+        };
+        assert_eq!(best(&[], 13), toolkit);
+        assert_eq!(best(&["site-packages/cupy/core.so"], 13), wheel_13);
+        assert_eq!(best(&["site-packages/cupy/core.so"], 12), wheel_12);
+        assert_eq!(best(&["site-packages/nvidia/cuda_runtime/lib/libcudart.so.12"], 13), wheel_12);
+        assert_eq!(best(&["site-packages/cupy/core.so", "own/libcupti.so.13"], 13), root.join("own/libcupti.so.13"));
+        std::fs::remove_dir_all(root).unwrap();
+    }
+}

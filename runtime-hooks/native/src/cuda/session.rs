@@ -127,8 +127,12 @@ impl Session {
         }
     }
 
+    pub fn wants_nodes(&self) -> bool {
+        self.wants_nodes.load(Relaxed)
+    }
+
     pub fn times_nodes(&self) -> bool {
-        self.wants_nodes.load(Relaxed) && self.is_timing.load(Relaxed)
+        self.wants_nodes() && self.is_timing.load(Relaxed)
     }
 
     /// Gives whether to go on.
@@ -178,7 +182,7 @@ impl Session {
 
     /// A graph trace times a replay as a whole, and suppresses its nodes' records.
     fn kinds(&self) -> impl Iterator<Item = u32> {
-        let whole_replays = (!self.wants_nodes.load(Relaxed)).then_some(kind::GRAPH_TRACE);
+        let whole_replays = (!self.wants_nodes()).then_some(kind::GRAPH_TRACE);
         [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET].into_iter().chain(whole_replays)
     }
 }

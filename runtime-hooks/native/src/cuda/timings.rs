@@ -22,10 +22,10 @@ pub struct NodePositions {
 }
 
 impl NodePositions {
-    pub fn new<'a>(nodes: impl Iterator<Item = &'a [u64]>) -> Self {
+    pub fn new(ids: impl Iterator<Item = Option<u64>>) -> Self {
         let mut positions = Self { by_id: Map::default(), count: 0 };
-        for ids in nodes {
-            positions.by_id.extend(ids.iter().map(|id| (*id, positions.count)));
+        for id in ids {
+            positions.by_id.extend(id.map(|id| (id, positions.count)));
             positions.count += 1;
         }
         positions
@@ -178,5 +178,46 @@ impl Timings {
     #[inline]
     fn seat(&self, correlation: u32) -> &Mutex<Option<Pending>> {
         &self.seats[correlation as usize % SEATS]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn apply(timings: &Timings, subject: Subject, correlation: u32, started: u64, ended: u64) -> Vec<[u64; 3]> {
+        let mut endings = Vec::new();
+        let activity = Activity { subject, correlation, started, ended };
+        timings.apply(&activity, |work, ending| endings.push([work.0, ending.times.started, ending.times.ended]));
+        endings
+    }
+
+    #[test]
+    fn work_that_shares_a_seat_or_an_id_gets_its_own_times() {
+        let (timings, far) = (Timings::default(), 5 + SEATS as u32);
+        for (work, correlation) in [(1, 5), (2, 5), (3, far)] {
+            timings.expect(correlation, WorkId(work), Expected::Kernel);
+        }
+        assert_eq!(apply(&timings, Subject::Kernel, far, 30, 31), [[3, 30, 31]]);
+        assert_eq!(apply(&timings, Subject::Kernel, 5, 10, 11), [[1, 10, 11]]);
+        assert_eq!(apply(&timings, Subject::Kernel, 5, 20, 21), [[2, 20, 21]]);
+        assert!(apply(&timings, Subject::Kernel, 5, 40, 41).is_empty());
+        assert_eq!(timings.take_unexpected_kernels(), 1);
+    }
+
+    #[test]
+    fn a_split_transfer_ends_with_its_last_part() {
+        let timings = Timings::default();
+        timings.expect(1, WorkId(7), Expected::Bytes(100));
+        assert!(apply(&timings, Subject::Transfer(60), 1, 10, 20).is_empty());
+        assert_eq!(apply(&timings, Subject::Transfer(40), 1, 25, 30), [[7, 10, 30]]);
+    }
+
+    #[test]
+    fn a_node_without_an_end_leaves_itself_and_its_replay_unfinished() {
+        let (timings, positions) = (Timings::default(), NodePositions::new([Some(80), Some(90)].into_iter()));
+        timings.expect(1, WorkId(10), Expected::nodes(&Arc::new(positions)));
+        assert!(apply(&timings, Subject::Node(80), 1, 5, 0).is_empty());
+        assert_eq!(apply(&timings, Subject::Node(90), 1, 5, 6), [[12, 5, 6]]);
     }
 }

@@ -21,11 +21,14 @@ use crate::guard::{contain, lock};
 const FILL_NS: u64 = 100_000_000;
 const FEWEST_WORDS: usize = (4 << 10) / 8;
 const MOST_WORDS: usize = (1 << 20) / 8;
+/// A fresh buffer costs the launching thread a page fault for every twenty launches.
+const MOST_SPARES: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Buffers {
     /// Words, because CUPTI wants its buffers aligned.
     own: Map<usize, Vec<u64>>,
+    spares: Vec<Vec<u64>>,
     last_words: usize,
     last_request_ns: u64,
     is_lent: bool,
@@ -73,8 +76,8 @@ impl Buffers {
         let took_ns = now_ns.saturating_sub(std::mem::replace(&mut self.last_request_ns, now_ns));
         let at_this_rate = (self.last_words as u64 * FILL_NS / took_ns.max(1)) as usize;
         self.last_words = at_this_rate.min(self.last_words * 4).clamp(FEWEST_WORDS, MOST_WORDS);
-        let mut words = Vec::new();
-        if words.try_reserve_exact(self.last_words).is_err() {
+        let mut words = self.spares.pop().unwrap_or_default();
+        if words.try_reserve_exact(self.last_words.next_power_of_two()).is_err() {
             return (null_mut(), 0);
         }
         let start: *mut u64 = words.as_mut_ptr();
@@ -106,7 +109,7 @@ unsafe extern "C" fn take_back(context: Handle, stream: u32, buffer: *mut u8, si
         return unsafe { give_back(context, stream, buffer, size, filled) };
     }
     contain(|| {
-        let Some(_freed_afterwards) = buffers().own.remove(&(buffer as usize)) else { return };
+        let Some(words) = buffers().own.remove(&(buffer as usize)) else { return };
         if !session::is_started() {
             return;
         }
@@ -119,6 +122,10 @@ unsafe extern "C" fn take_back(context: Handle, stream: u32, buffer: *mut u8, si
                     timings.apply(&activity, recorder::end);
                 }
             }
+        }
+        let mut buffers = buffers();
+        if buffers.spares.len() < MOST_SPARES {
+            buffers.spares.push(words);
         }
     });
 }

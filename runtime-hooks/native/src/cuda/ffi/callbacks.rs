@@ -12,6 +12,7 @@ use crate::cuda::{dispatch, guest, session, state};
 use crate::guard::contain;
 
 const CONTEXT_DESTROY_STARTING: u32 = 2;
+const GRAPH_NODE_DESTROY_STARTING: u32 = 14;
 const GRAPH_NODE_CLONED: u32 = 20;
 /// Success, and the two errors that also end a capture: invalidated and unjoined.
 const CAPTURE_ENDINGS: [u32; 3] = [0, 901, 904];
@@ -59,7 +60,7 @@ fn followed(id: u32) -> Option<&'static Followed> {
 pub fn follows(domain: u32, id: u32) -> bool {
     match domain {
         DRIVER_DOMAIN => followed(id).is_some(),
-        RESOURCE_DOMAIN => matches!(id, CONTEXT_DESTROY_STARTING | GRAPH_NODE_CLONED),
+        RESOURCE_DOMAIN => matches!(id, CONTEXT_DESTROY_STARTING | GRAPH_NODE_DESTROY_STARTING | GRAPH_NODE_CLONED),
         _ => false,
     }
 }
@@ -129,14 +130,14 @@ unsafe fn on_call(id: u32, data: &CallData) {
 }
 
 unsafe fn on_resource(id: u32, data: &ResourceData) {
+    // SAFETY: it is called only for a graph's callbacks, whose descriptor is graph data.
+    let graph = || unsafe { data.descriptor.cast::<GraphData>().as_ref() };
     match id {
         CONTEXT_DESTROY_STARTING => dispatch::context_is_ending(data.context),
-        GRAPH_NODE_CLONED => {
-            // SAFETY: a graph's callback has graph data as its descriptor.
-            if let Some(graph) = unsafe { data.descriptor.cast::<GraphData>().as_ref() } {
-                state().graphs.node_was_cloned(graph.original_node, graph.node);
-            }
+        GRAPH_NODE_CLONED if let Some(graph) = graph() => {
+            state().graphs.node_was_cloned(graph.original_node, graph.node)
         }
+        GRAPH_NODE_DESTROY_STARTING if let Some(graph) = graph() => state().graphs.node_is_ending(graph.node),
         _ => {}
     }
 }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_void};
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -34,6 +35,7 @@ functions!(Cupti {
     cuptiActivityDisable(u32);
     cuptiActivityDisableContext(Handle, u32);
     cuptiActivityFlushAll(u32);
+    cuptiActivityGetEnabledKinds(Handle, *mut u32, *mut u32, *mut u32);
     cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut u8);
     cuptiActivityGetNumDroppedRecords(Handle, u32, *mut usize);
     cuptiActivityRegisterCallbacks(BufferRequest, BufferReturn);
@@ -55,6 +57,9 @@ pub(super) fn subscribe(callback: Callback) -> Result<Pinned, &'static str> {
     for path in search::candidates(&library::loaded_paths(), driver_major, |name| std::env::var_os(name)) {
         let Some(library) = library::load(&path, c"cuptiSubscribe") else { continue };
         let (cupti, mut subscriber) = (Cupti::find(&library), 0);
+        if cupti.has_enabled_activities() {
+            return Err("cupti_in_use");
+        }
         // SAFETY: `callback` has CUPTI's signature, and this library is never unloaded.
         match unsafe { call!(cupti.cuptiSubscribe(&mut subscriber, callback, 0)) } {
             0 => {
@@ -69,6 +74,14 @@ pub(super) fn subscribe(callback: Callback) -> Result<Pinned, &'static str> {
 }
 
 impl Cupti {
+    /// Finds a profiler that did not subscribe, in the releases after 13.0 that can be asked.
+    fn has_enabled_activities(&self) -> bool {
+        // SAFETY: with no subscriber and no buffer, only the count is written.
+        let count =
+            answer(|count| unsafe { call!(self.cuptiActivityGetEnabledKinds(0, null_mut(), null_mut(), count)) });
+        count.is_some_and(|count| count > 0)
+    }
+
     pub fn set_callback(&self, domain: u32, id: u32, is_enabled: bool) -> u32 {
         // SAFETY: the subscriber is the hook's, and CUPTI checks the rest.
         unsafe { call!(self.cuptiEnableCallback(is_enabled.into(), SUBSCRIBER.load(Relaxed), domain, id)) }

@@ -1,0 +1,289 @@
+// Stands in for both the CUDA driver and CUPTI, on machines without a GPU. It is built with NVIDIA's
+// headers, so every struct, id and signature is theirs. Its activity records are those that
+// capture_records.cu printed on a device, with new ids and times: a kernel takes 1 µs for each block.
+#include <cupti.h>
+#include <dlfcn.h>
+
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+struct CUfunc_st {
+  std::string name;
+};
+struct CUgraphNode_st {
+  uint64_t id;
+  CUDA_KERNEL_NODE_PARAMS parameters;
+  float scale;
+  CUdeviceptr memory;
+  void *values[2];
+};
+struct CUgraph_st {
+  std::vector<CUgraphNode> nodes;
+};
+struct CUgraphExec_st {
+  std::vector<CUgraphNode_st> nodes;
+};
+
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+const CUcontext context = (CUcontext)0x1000;
+std::map<std::string, Bytes> captured_records;
+CUpti_CallbackFunc subscriber;
+std::set<std::pair<int, int>> callbacks;
+std::set<int> kinds;
+CUpti_BuffersCallbackRequestFunc request_buffer;
+CUpti_BuffersCallbackCompleteFunc return_buffer;
+CUpti_TimestampCallbackFunc read_clock;
+std::mutex buffer_mutex;
+uint8_t *buffer;
+size_t buffer_size, filled;
+uint32_t correlation;
+uint64_t last_node_id;
+CUgraph capture;
+
+#define NAMED(name) {CUPTI_DRIVER_TRACE_CBID_##name, #name}
+const std::map<uint32_t, const char *> call_names = {
+    NAMED(cuLaunchKernel), NAMED(cuLaunchKernelEx), NAMED(cuMemAlloc_v2), NAMED(cuMemFree_v2),
+    NAMED(cuMemcpyHtoD_v2), NAMED(cuMemcpy2D_v2), NAMED(cuMemcpy3D_v2), NAMED(cuCtxSynchronize),
+    NAMED(cuStreamBeginCapture_v2), NAMED(cuStreamEndCapture), NAMED(cuGraphInstantiateWithFlags),
+    NAMED(cuGraphLaunch), NAMED(cuGraphExecKernelNodeSetParams_v2)};
+
+void notify(CUpti_CallbackDomain domain, uint32_t id, const void *data) {
+  if (subscriber && callbacks.count({domain, id})) subscriber(nullptr, domain, id, data);
+}
+
+template <class Body>
+CUresult call(uint32_t id, const void *parameters, Body body) {
+  CUpti_CallbackData data = {CUPTI_API_ENTER, call_names.at(id), parameters};
+  data.context = context;
+  data.correlationId = ++correlation;
+  notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  CUresult result = body();
+  data.callbackSite = CUPTI_API_EXIT;
+  data.functionReturnValue = &result;
+  notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  return result;
+}
+
+#define CALL(name, ...) \
+  name##_params packed = {__VA_ARGS__}; \
+  return call(CUPTI_DRIVER_TRACE_CBID_##name, &packed, body)
+
+constexpr size_t RECORD_BYTES = 256;
+
+void hand_back() {
+  if (buffer) return_buffer(nullptr, 0, buffer, buffer_size, filled);
+  buffer = nullptr;
+}
+
+template <class Record, class Edit>
+CUresult emit(const char *captured, uint64_t duration, Edit edit) {
+  std::lock_guard lock(buffer_mutex);
+  Record record = {};
+  memcpy(&record, captured_records.at(captured).data(), std::min(sizeof record, captured_records.at(captured).size()));
+  if (!kinds.count(record.kind)) return CUDA_SUCCESS;
+  record.correlationId = correlation;
+  record.start = read_clock();
+  record.end = record.start + duration;
+  edit(record);
+  if (filled + RECORD_BYTES > buffer_size) hand_back();
+  size_t most_records;
+  if (!buffer) request_buffer(&buffer, &buffer_size, &most_records), filled = 0;
+  memcpy(buffer + filled, &record, sizeof record);
+  filled += RECORD_BYTES;
+  return CUDA_SUCCESS;
+}
+
+CUresult run_kernel(unsigned blocks, uint64_t node) {
+  if (blocks == 0) return CUDA_ERROR_INVALID_VALUE;
+  return emit<CUpti_ActivityKernel9>("kernel", 1000 * blocks, [&](auto &record) { record.graphNodeId = node; });
+}
+
+CUresult run_copy(size_t bytes) {
+  return emit<CUpti_ActivityMemcpy5>("transfer", bytes, [&](auto &record) { record.bytes = bytes; });
+}
+
+}  // namespace
+
+CUresult cuInit(unsigned) {
+  std::ifstream lines(RECORDS);
+  for (std::string kind, skipped, hex; lines >> kind >> skipped >> skipped >> skipped >> skipped >> hex;) {
+    Bytes &bytes = captured_records[kind] = {};
+    for (size_t at = 0; at < hex.size(); at += 2) bytes.push_back(std::stoi(hex.substr(at, 2), nullptr, 16));
+  }
+  if (const char *tool = getenv("CUDA_INJECTION64_PATH"))
+    ((int (*)())dlsym(dlopen(tool, RTLD_NOW), "InitializeInjection"))();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char *name, int, CUdevice) { return strcpy(name, "double"), CUDA_SUCCESS; }
+CUresult cuGetErrorName(CUresult, const char **name) { return *name = "CUDA_ERROR_INVALID_VALUE", CUDA_SUCCESS; }
+CUresult cuFuncGetName(const char **name, CUfunction function) { return *name = function->name.c_str(), CUDA_SUCCESS; }
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
+  return *function = new CUfunc_st{name}, CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction) {
+  *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? 24 : attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? 100 : 0;
+  return CUDA_SUCCESS;
+}
+
+// Every kernel takes a float and a pointer.
+CUresult cuFuncGetParamInfo(CUfunction, size_t position, size_t *offset, size_t *size) {
+  *offset = 8 * position, *size = 4 + 4 * position;
+  return position < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+  auto body = [&] { return *address = (CUdeviceptr)malloc(size), CUDA_SUCCESS; };
+  CALL(cuMemAlloc_v2, address, size);
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  auto body = [&] { return free((void *)address), CUDA_SUCCESS; };
+  CALL(cuMemFree_v2, address);
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+  // The driver may carry a copy out in parts.
+  auto body = [&] { return run_copy(bytes / 2), run_copy(bytes - bytes / 2); };
+  CALL(cuMemcpyHtoD_v2, to, from, bytes);
+}
+
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D *copy) {
+  auto body = [&] { return run_copy(copy->WidthInBytes * copy->Height); };
+  CALL(cuMemcpy2D_v2, copy);
+}
+
+CUresult cuMemcpy3D(const CUDA_MEMCPY3D *copy) {
+  auto body = [&] { return run_copy(copy->WidthInBytes * copy->Height * copy->Depth); };
+  CALL(cuMemcpy3D_v2, copy);
+}
+
+CUresult cuCtxSynchronize() {
+  return call(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, nullptr, [] { return CUDA_SUCCESS; });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **values,
+                        void **extra) {
+  auto body = [&] {
+    if (!capture) return run_kernel(grid_x, 0);
+    auto *node = capture->nodes.emplace_back(new CUgraphNode_st{++last_node_id});
+    node->scale = *(float *)values[0], node->memory = *(CUdeviceptr *)values[1];
+    node->values[0] = &node->scale, node->values[1] = &node->memory;
+    node->parameters = {function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, node->values};
+    return CUDA_SUCCESS;
+  };
+  CALL(cuLaunchKernel, function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, values, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **values, void **extra) {
+  auto body = [&] { return run_kernel(config->gridDimX, 0); };
+  CALL(cuLaunchKernelEx, config, function, values, extra);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  auto body = [&] { return capture = new CUgraph_st, CUDA_SUCCESS; };
+  CALL(cuStreamBeginCapture_v2, stream, mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  auto body = [&] { return *graph = capture, capture = nullptr, CUDA_SUCCESS; };
+  CALL(cuStreamEndCapture, stream, graph);
+}
+
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+  return *status = capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+  if (nodes) std::copy(graph->nodes.begin(), graph->nodes.end(), nodes);
+  return *count = graph->nodes.size(), CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode, CUgraphNodeType *type) { return *type = CU_GRAPH_NODE_TYPE_KERNEL, CUDA_SUCCESS; }
+
+CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *parameters) {
+  return *parameters = node->parameters, CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+  auto body = [&] {
+    *executable = new CUgraphExec_st;
+    (*executable)->nodes.reserve(graph->nodes.size());
+    for (CUgraphNode original : graph->nodes) {
+      CUpti_GraphData cloning = {};
+      cloning.originalNode = original;
+      cloning.node = &(*executable)->nodes.emplace_back(CUgraphNode_st{++last_node_id, original->parameters});
+      CUpti_ResourceData data = {context, {}, &cloning};
+      notify(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &data);
+    }
+    return CUDA_SUCCESS;
+  };
+  CALL(cuGraphInstantiateWithFlags, executable, graph, flags);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *set) {
+  auto body = [] { return CUDA_SUCCESS; };
+  CALL(cuGraphExecKernelNodeSetParams_v2, executable, node, set);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  auto body = [&] {
+    if (kinds.count(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)) return emit<CUpti_ActivityGraphTrace>("replay", 77, [](auto &) {});
+    // Independent nodes end in any order.
+    for (auto node = executable->nodes.rbegin(); node != executable->nodes.rend(); node++)
+      run_kernel(node->parameters.gridDimX, node->id);
+    return CUDA_SUCCESS;
+  };
+  CALL(cuGraphLaunch, executable, stream);
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *) {
+  if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  return *handle = (CUpti_SubscriberHandle)0x2000, subscriber = callback, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, uint32_t id) {
+  enable ? (void)callbacks.insert({domain, id}) : (void)callbacks.erase({domain, id});
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) { return subscriber = nullptr, CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char **name) {
+  return call_names.count(id) ? (*name = call_names.at(id), CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) { return *id = node->id, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return kinds.insert(kind), CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return kinds.erase(kind), CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+  return read_clock = clock, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+  return request_buffer = request, return_buffer = complete, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t) {
+  std::lock_guard lock(buffer_mutex);
+  return hand_back(), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *records, size_t size, CUpti_Activity **record) {
+  uint8_t *next = *record ? (uint8_t *)*record + RECORD_BYTES : records;
+  return next < records + size ? (*record = (CUpti_Activity *)next, CUPTI_SUCCESS) : CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
