@@ -101,8 +101,8 @@ impl Snapshot {
 
     /// After a failover, a row that is open at one writer may be final at another.
     fn close_scattered_rows(&self, open: &mut OpenRows) -> Result<()> {
-        let revisable: [(Table, fn(u64) -> Row); 4] = [
-            (Table::Launches, Row::Work),
+        let revisable = [
+            (Table::Launches, Row::Work as fn(u64) -> Row),
             (Table::Commands, Row::Work),
             (Table::Allocations, Row::Allocation),
             (Table::Ranges, Row::Range),

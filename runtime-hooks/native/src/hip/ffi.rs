@@ -177,10 +177,9 @@ impl Payload {
             Stream::At(place) => self.word(place),
             Stream::PerThreadAt(place) if self.word(place) == 0 => abi::STREAM_PER_THREAD,
             Stream::PerThreadAt(place) => self.word(place),
-            // SAFETY: it is null or a launch configuration.
-            Stream::InConfig => {
-                (self.word(0) != 0).then(|| unsafe { *(self.word(0) as *const usize).add(calls::CONFIG_STREAM) })?
-            }
+            Stream::InConfig if self.word(0) == 0 => return None,
+            // SAFETY: it points to a launch configuration.
+            Stream::InConfig => unsafe { *(self.word(0) as *const usize).add(calls::CONFIG_STREAM) },
             Stream::Default => 0,
             Stream::None => return None,
         };

@@ -63,7 +63,7 @@ fn launches_survive_the_round_trip() {
         };
         let scope = rng.bool().then(|| Scope::default().with_range(RangeId(9)));
         let resources =
-            rng.bool().then(|| Resources { registers: Some(0), shared_memory_bytes: None, cluster: Some([2, 1, 1]) });
+            rng.bool().then_some(Resources { registers: Some(0), shared_memory_bytes: None, cluster: Some([2, 1, 1]) });
         let bytes =
             encoded(&Launch { geometry, scope, resources, ..plain_launch(&waits) }, &arguments, ArgumentDetail::Values);
 

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_void};
+use std::mem::ManuallyDrop;
 
 use launchtrace_recorder::{
     self as recorder, Allocation, Api, Argument, Command, CommandKind, DeviceId, Geometry, Place, QueueId,
@@ -34,13 +35,14 @@ struct LaunchArgument {
     _memory_flags: usize,
 }
 
+/// The outermost call's row, and the place of its event among its parameters.
+type Outermost = (Pending, Option<usize>);
+
 thread_local! {
     /// How many traced calls the thread is inside. Only the outermost is recorded.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
-    /// That call's row, and the place of its event among its parameters. It has no destructor, since
-    /// the runtime still calls while the thread ends.
-    static PENDING: RefCell<std::mem::ManuallyDrop<Option<(Pending, Option<usize>)>>> =
-        const { RefCell::new(std::mem::ManuallyDrop::new(None)) };
+    /// It has no destructor, since the runtime still calls while the thread ends.
+    static PENDING: RefCell<ManuallyDrop<Option<Outermost>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 /// The places that are read come from `calls`, where they are checked against the function's name.
@@ -93,9 +95,10 @@ unsafe fn array<'a, T>(pointer: *const T, count: usize) -> Option<&'a [T]> {
 pub unsafe extern "C" fn on_call(point: u16, _: *const Event, _: *const Event, _: u64, function: *const c_void) {
     // SAFETY: both of this stream's points carry a function, whose name is a C string.
     let Some(function) = (unsafe { function.cast::<Function>().as_ref() }) else { return };
-    // SAFETY: as above.
     let is_named = |(name, _): &(&str, Call)| {
-        unsafe { string(function.name) }.is_some_and(|given| given.to_bytes() == name.as_bytes())
+        // SAFETY: as above.
+        let given = unsafe { string(function.name) };
+        given.is_some_and(|given| given.to_bytes() == name.as_bytes())
     };
     let Some((name, call)) = calls::call(function.number).filter(is_named) else { return };
     let depth = DEPTH.get();
