@@ -93,6 +93,7 @@ def main() -> None:
     bench.compare("wall, empty, 1000 a submit", empty, "wall_ns")
     bench.compare("host, recording, against own timestamps", empty, "recording_ns", bare_stamps="own")
     bench.compare("host, recording and submitting, against own timestamps", empty, "host_ns", bare_stamps="own")
+    bench.compare("wall, 100 us, 100 a submit, for 3 s", Load(300, 100, rounds), "wall_ns")
     bench.compare_times(batched)
 
 

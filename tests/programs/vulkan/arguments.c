@@ -21,14 +21,16 @@ static VkImageView make_picture(struct gpu gpu, VkCommandBuffer commands) {
     CHECK(vkBindImageMemory(gpu.device, image, allocate(gpu, needs, 0), 0));
     name(gpu, VK_OBJECT_TYPE_IMAGE, image, "canvas");
     VkImageSubresourceRange all = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1};
-    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 0, NULL, 0,
+    vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 0,
+                         NULL, 0,
                          NULL, 1,
                          INFO(VkImageMemoryBarrier, IMAGE_MEMORY_BARRIER, .dstAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
                               .newLayout = VK_IMAGE_LAYOUT_GENERAL, .image = image, .subresourceRange = all));
     VkImageView view;
     CHECK(vkCreateImageView(gpu.device,
                             INFO(VkImageViewCreateInfo, IMAGE_VIEW_CREATE_INFO, .image = image,
-                                 .viewType = VK_IMAGE_VIEW_TYPE_2D, .format = VK_FORMAT_R32_UINT, .subresourceRange = all),
+                                 .viewType = VK_IMAGE_VIEW_TYPE_2D, .format = VK_FORMAT_R32_UINT,
+                                 .subresourceRange = all),
                             NULL, &view));
     return view;
 }
@@ -64,7 +66,8 @@ int main(void) {
     };
     VkDescriptorSetLayout layouts[] = {
         make_set_layout(gpu, 0, COUNT(first), first),
-        make_set_layout(gpu, 0, 1, (VkDescriptorSetLayoutBinding[]){BINDING(0, VK_DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC, 1)}),
+        make_set_layout(gpu, 0, 1, (VkDescriptorSetLayoutBinding[]){BINDING(0,
+            VK_DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC, 1)}),
         make_set_layout(gpu, VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR, 1,
                         (VkDescriptorSetLayoutBinding[]){BINDING(7, STORAGE, 1)}),
     };
@@ -95,7 +98,8 @@ int main(void) {
     uint64_t address = vkGetBufferDeviceAddress(
         gpu.device, INFO(VkBufferDeviceAddressInfo, BUFFER_DEVICE_ADDRESS_INFO, .buffer = data.handle));
     struct pushed pushed = {address + 16, address + 8176, 12, -7, 2.5, {1, 0, -1}, {10, 20}};
-    vkCmdBindPipeline(commands, COMPUTE, make_pipeline(gpu, read_shader("everything"), "main", "everything", layout, 0));
+    vkCmdBindPipeline(commands, COMPUTE, make_pipeline(gpu, read_shader("everything"), "main", "everything", layout,
+                                                       0));
     vkCmdBindDescriptorSets(commands, COMPUTE, layout, 0, 2, sets, 2, (uint32_t[]){256, 512});
     vkCmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof pushed, &pushed);
     EXTENSION(vkCmdPushDescriptorSetKHR)(

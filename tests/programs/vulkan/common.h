@@ -112,7 +112,8 @@ static inline VkDeviceMemory allocate(struct gpu gpu, VkMemoryRequirements needs
 }
 
 /* Zeroed and mapped. It can always be a storage buffer. */
-static inline struct buffer make_buffer(struct gpu gpu, const char *label, VkDeviceSize size, VkBufferUsageFlags usage) {
+static inline struct buffer make_buffer(struct gpu gpu, const char *label, VkDeviceSize size,
+                                        VkBufferUsageFlags usage) {
     struct buffer buffer;
     usage |= VK_BUFFER_USAGE_STORAGE_BUFFER_BIT;
     CHECK(vkCreateBuffer(gpu.device, INFO(VkBufferCreateInfo, BUFFER_CREATE_INFO, .size = size, .usage = usage), NULL,
@@ -163,7 +164,8 @@ static inline VkDescriptorSet make_set(struct gpu gpu, VkDescriptorSetLayout lay
     VkDescriptorSet set;
     CHECK(vkAllocateDescriptorSets(gpu.device,
                                    INFO(VkDescriptorSetAllocateInfo, DESCRIPTOR_SET_ALLOCATE_INFO,
-                                        .descriptorPool = gpu.descriptors, .descriptorSetCount = 1, .pSetLayouts = &layout),
+                                        .descriptorPool = gpu.descriptors, .descriptorSetCount = 1,
+                                        .pSetLayouts = &layout),
                                    &set));
     return set;
 }
@@ -227,7 +229,8 @@ static inline void bind(VkCommandBuffer commands, struct kernel kernel, uint32_t
 static inline void barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkAccessFlags written,
                            VkPipelineStageFlags after, VkAccessFlags used) {
     vkCmdPipelineBarrier(commands, before, after, 0, 1,
-                         INFO(VkMemoryBarrier, MEMORY_BARRIER, .srcAccessMask = written, .dstAccessMask = used), 0, NULL,
+                         INFO(VkMemoryBarrier, MEMORY_BARRIER, .srcAccessMask = written, .dstAccessMask = used), 0,
+                         NULL,
                          0, NULL);
 }
 
@@ -239,7 +242,8 @@ static inline void shader_barrier(VkCommandBuffer commands) {
 }
 
 static inline VkResult submit(VkQueue queue, uint32_t count, const VkCommandBuffer *commands, VkFence fence) {
-    return vkQueueSubmit(queue, 1, INFO(VkSubmitInfo, SUBMIT_INFO, .commandBufferCount = count, .pCommandBuffers = commands),
+    return vkQueueSubmit(queue, 1, INFO(VkSubmitInfo, SUBMIT_INFO, .commandBufferCount = count,
+                                        .pCommandBuffers = commands),
                          fence);
 }
 

@@ -21,7 +21,8 @@ static _Atomic int dispatches, is_lost;
 
 static int does(const char *what) { return strcmp(getenv("BELOW"), what) == 0; }
 
-static VkResult create_instance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator, VkInstance *made) {
+static VkResult create_instance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
+                                VkInstance *made) {
     VkLayerInstanceCreateInfo *link = (void *)info->pNext;
     while (link->sType != VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO || link->function != VK_LAYER_LINK_INFO)
         link = (void *)link->pNext;
@@ -42,7 +43,8 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
     next_device_function = link->u.pLayerInfo->pfnNextGetDeviceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
     for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
-        if (does("narrow") && strstr(info->ppEnabledExtensionNames[i], "calibrated")) return VK_ERROR_EXTENSION_NOT_PRESENT;
+        if (does("narrow") && strstr(info->ppEnabledExtensionNames[i], "calibrated"))
+            return VK_ERROR_EXTENSION_NOT_PRESENT;
     VkResult result = NEXT_OF_INSTANCE(vkCreateDevice)(physical, info, allocator, made);
     device = *made;
     return result;
@@ -81,7 +83,8 @@ static VkResult wait_for_fences(VkDevice waited, uint32_t count, const VkFence *
     return is_lost ? VK_ERROR_DEVICE_LOST : NEXT(vkWaitForFences)(waited, count, fences, all, limit);
 }
 
-static VkResult create_module(VkDevice owner, const VkShaderModuleCreateInfo *info, const VkAllocationCallbacks *allocator,
+static VkResult create_module(VkDevice owner, const VkShaderModuleCreateInfo *info,
+                              const VkAllocationCallbacks *allocator,
                               VkShaderModule *made) {
     const VkShaderModuleCreateInfo *original = info->pNext;
     if (does("mend") && original) {

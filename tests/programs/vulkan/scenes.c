@@ -71,7 +71,8 @@ static void indirect(void) {
     CHECK(submit(gpu.queues[0], 3, (VkCommandBuffer[]){primary, primary, primary}, NULL));
     VkCommandBufferSubmitInfo entry =
         *INFO(VkCommandBufferSubmitInfo, COMMAND_BUFFER_SUBMIT_INFO, .commandBuffer = primary);
-    VkSubmitInfo2 batch = *INFO(VkSubmitInfo2, SUBMIT_INFO_2, .commandBufferInfoCount = 1, .pCommandBufferInfos = &entry);
+    VkSubmitInfo2 batch = *INFO(VkSubmitInfo2, SUBMIT_INFO_2, .commandBufferInfoCount = 1,
+                                .pCommandBufferInfos = &entry);
     CHECK(vkQueueSubmit2(gpu.queues[0], 2, (VkSubmitInfo2[]){batch, batch}, NULL));
     VkCommandBuffer outer = begin(gpu, PRIMARY, 0);
     vkCmdExecuteCommands(outer, 2, (VkCommandBuffer[]){secondary, secondary});
@@ -217,7 +218,8 @@ static void unreadable(void) {
     VkCommandBuffer commands = begin(gpu, PRIMARY, 0);
     uint32_t *code = malloc(huge);
     for (size_t i = 0; i < COUNT(cases); i++) {
-        for (size_t word = 0; word < huge / 4; word++) code[word] = word < good.codeSize / 4 ? good.pCode[word] : 1 << 16;
+        for (size_t word = 0; word < huge / 4; word++)
+            code[word] = word < good.codeSize / 4 ? good.pCode[word] : 1 << 16;
         code[cases[i].damaged] = cases[i].word;
         VkShaderModuleCreateInfo given = {good.sType, NULL, 0, cases[i].size, code}, original = given;
         original.sType = VK_STRUCTURE_TYPE_MAX_ENUM;

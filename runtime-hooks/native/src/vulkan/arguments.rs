@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ash::vk;
 use launchtrace_recorder::{AllocationId, Argument, ScalarType};
 use smallvec::SmallVec;
 
@@ -26,7 +27,8 @@ pub struct Bound {
 struct BoundSet {
     set: Arc<Set>,
     dynamic_offsets: SmallVec<[u32; 4]>,
-    is_pushed: bool,
+    /// `None` for pushed descriptors.
+    handle: Option<vk::DescriptorSet>,
 }
 
 #[derive(Clone)]
@@ -52,16 +54,25 @@ impl Bound {
         self.is_word_pushed.clear();
     }
 
-    /// `None` is a set whose contents are unknown.
-    pub fn bind(&mut self, first: u32, sets: impl Iterator<Item = Option<Arc<Set>>>, mut dynamic_offsets: &[u32]) {
-        for (index, set) in (first as usize..).zip(sets) {
+    /// `find` gives `None` for a set whose contents are unknown.
+    #[inline]
+    pub fn bind(
+        &mut self,
+        first: u32,
+        handles: impl Iterator<Item = vk::DescriptorSet>,
+        mut dynamic_offsets: &[u32],
+        find: impl Fn(vk::DescriptorSet) -> Option<Arc<Set>>,
+    ) {
+        for (index, handle) in (first as usize..).zip(handles) {
+            let Some(place) = self.place(index) else { return };
+            // A handle cannot change its meaning while a valid command buffer holds it.
+            let again = place.take().filter(|bound| bound.handle == Some(handle));
+            let set = again.map(|bound| bound.set).or_else(|| find(handle));
             // After an unknown set, nothing says which offsets are whose.
             let taken = set.as_ref().and_then(|set| dynamic_offsets.split_at_checked(set.layout.dynamic_offsets));
             let (own, rest) = taken.unwrap_or_default();
             dynamic_offsets = rest;
-            if let Some(place) = self.place(index) {
-                *place = set.map(|set| BoundSet { set, dynamic_offsets: SmallVec::from_slice(own), is_pushed: false });
-            }
+            *place = set.map(|set| BoundSet { set, dynamic_offsets: SmallVec::from_slice(own), handle: Some(handle) });
         }
     }
 
@@ -71,11 +82,12 @@ impl Bound {
         let is_alike = |bound: &BoundSet, layout: &Arc<SetLayout>| {
             let shape =
                 |layout: &SetLayout| layout.bindings.iter().map(|one| (one.number, one.count)).collect::<Vec<_>>();
-            bound.is_pushed && (Arc::ptr_eq(&bound.set.layout, layout) || shape(&bound.set.layout) == shape(layout))
+            bound.handle.is_none()
+                && (Arc::ptr_eq(&bound.set.layout, layout) || shape(&bound.set.layout) == shape(layout))
         };
         if !place.as_ref().zip(layout).is_some_and(|(bound, layout)| is_alike(bound, layout)) {
             let set = layout.map(|layout| Arc::new(Set::new(layout.clone())));
-            *place = set.map(|set| BoundSet { set, dynamic_offsets: SmallVec::new(), is_pushed: true });
+            *place = set.map(|set| BoundSet { set, dynamic_offsets: SmallVec::new(), handle: None });
         }
         place.as_ref().map(|bound| &*bound.set)
     }
@@ -192,8 +204,6 @@ fn argument(descriptor: Descriptor, dynamic_offset: Option<u32>) -> Argument<'st
 
 #[cfg(test)]
 mod tests {
-    use ash::vk;
-
     use super::*;
     use crate::vulkan::descriptors::Run;
 
@@ -208,7 +218,7 @@ mod tests {
                 Parameter { name: None, source: Source::Descriptor { set: 0, binding: 0, element: Some(0) } };
             let (mut bound, mut saved) = (Bound::default(), Vec::new());
             write(1);
-            bound.bind(0, [Some(set.clone())].into_iter(), &[]);
+            bound.bind(0, [vk::DescriptorSet::null()].into_iter(), &[], |_| Some(set.clone()));
             bound.save(&[parameter], &Memory::default(), &mut saved, &mut Vec::new());
             write(2);
             assert_eq!(saved[0].argument(&[]), Argument::Image { allocation: AllocationId(expected), size: None });

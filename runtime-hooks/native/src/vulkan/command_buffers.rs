@@ -1,20 +1,20 @@
 //! Command pools, and the encoder of each command buffer.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use ash::vk;
 use foldhash::HashSet;
 
 use super::encoder::Encoder;
+use super::ffi::External;
 use super::key;
 use super::recording::Recording;
 use super::tracer::Abilities;
-use crate::guard::lock;
 use crate::handles::Handles;
 
-type Shared = Arc<Mutex<Encoder>>;
+type Shared = Arc<External<Encoder>>;
 
 /// Counts allocations of command buffers, any of which may give an old handle a new meaning.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
@@ -43,7 +43,7 @@ impl CommandBuffers {
     pub fn reset_pool(&self, pool: vk::CommandPool) {
         let buffers = self.pools.with(key(pool), |pool| Vec::from_iter(pool.buffers.iter().copied()));
         let encoders = buffers.into_iter().flatten().filter_map(|buffer| self.encoders.get(key(buffer)));
-        encoders.for_each(|encoder| lock(&encoder).reset());
+        encoders.for_each(|encoder| encoder.change(Encoder::reset));
     }
 
     pub fn remove_pool(&self, pool: vk::CommandPool) {
@@ -58,7 +58,7 @@ impl CommandBuffers {
         });
         for &buffer in buffers {
             let encoder = Encoder::new(buffer, abilities.unwrap_or(Abilities::NONE));
-            self.encoders.insert(key(buffer), Arc::new(Mutex::new(encoder)));
+            self.encoders.insert(key(buffer), Arc::new(External::new(encoder)));
         }
     }
 
@@ -69,14 +69,14 @@ impl CommandBuffers {
 
     fn forget(&self, buffer: vk::CommandBuffer) {
         // A thread may still remember the encoder, but must not keep its sheets.
-        self.encoders.release(key(buffer)).inspect(|encoder| lock(encoder).reset());
+        self.encoders.release(key(buffer)).inspect(|encoder| encoder.change(Encoder::reset));
     }
 
     #[inline]
     pub fn with<R>(&self, buffer: vk::CommandBuffer, visit: impl FnOnce(&mut Encoder) -> R) -> Option<R> {
         let generation = GENERATION.load(Relaxed);
         let mut visit = Some(visit);
-        let mut enter = |encoder: &Shared| visit.take().map(|visit| visit(&mut lock(encoder)));
+        let mut enter = |encoder: &Shared| visit.take().map(|visit| encoder.change(visit));
         let remembered = LAST_USED.try_with(|last| {
             let mut last = last.borrow_mut();
             if last.as_ref().is_none_or(|last| (last.0, last.1) != (buffer, generation)) {
@@ -89,6 +89,6 @@ impl CommandBuffers {
     }
 
     pub fn recording(&self, buffer: vk::CommandBuffer) -> Option<Arc<Recording>> {
-        lock(&*self.encoders.get(key(buffer))?).finished.clone()
+        self.encoders.get(key(buffer))?.read(|encoder| encoder.finished.clone())
     }
 }

@@ -8,6 +8,7 @@ use launchtrace_recorder::{TextId, TimingSource};
 
 use super::arguments::Bound;
 use super::kernels::Kernel;
+use super::key;
 use super::recording::{Action, Groups, Recording, Spot, Step, Transfer};
 use super::sheets::{CELLS, Sheet, Storage, Written};
 use super::tracer::{Abilities, Tracer};
@@ -16,7 +17,9 @@ pub struct Encoder {
     handle: vk::CommandBuffer,
     abilities: Abilities,
     pub bound: Bound,
-    pub kernel: Option<Arc<Kernel>>,
+    kernel: Option<Arc<Kernel>>,
+    /// The pipeline that `kernel` is of; null for a shader object.
+    pipeline: vk::Pipeline,
     recording: Recording,
     /// From `vkEndCommandBuffer` until it is reset, if it has any steps.
     pub finished: Option<Arc<Recording>>,
@@ -49,6 +52,7 @@ impl Encoder {
             abilities,
             bound: Bound::default(),
             kernel: None,
+            pipeline: vk::Pipeline::null(),
             recording: Recording::default(),
             finished: None,
             next_stamp: None,
@@ -64,11 +68,15 @@ impl Encoder {
         }
         self.recording.clear();
         self.bound.clear();
-        (self.kernel, self.next_stamp, self.next_counts) = (None, None, None);
+        self.bind_shader(None);
+        (self.next_stamp, self.next_counts) = (None, None);
     }
 
-    pub fn begin(&mut self, usage: vk::CommandBufferUsageFlags) {
+    pub fn begin(&mut self, tracer: &Tracer, usage: vk::CommandBufferUsageFlags) {
         self.reset();
+        if self.recording.steps.capacity() == 0 {
+            self.recording = tracer.spare_recordings.take();
+        }
         self.recording.is_simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
     }
 
@@ -76,6 +84,18 @@ impl Encoder {
         if !self.recording.steps.is_empty() || self.recording.splits_rendering {
             self.finished = Some(Arc::new(std::mem::take(&mut self.recording)));
         }
+    }
+
+    #[inline]
+    pub fn bind_pipeline(&mut self, tracer: &Tracer, pipeline: vk::Pipeline) {
+        // A handle cannot change its meaning while a valid command buffer holds it.
+        if pipeline != self.pipeline {
+            (self.kernel, self.pipeline) = (tracer.kernels.pipelines.get(key(pipeline)), pipeline);
+        }
+    }
+
+    pub fn bind_shader(&mut self, kernel: Option<Arc<Kernel>>) {
+        (self.kernel, self.pipeline) = (kernel, vk::Pipeline::null());
     }
 
     /// For a command whose time must not be charged to the next.

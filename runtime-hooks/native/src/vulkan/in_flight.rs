@@ -90,6 +90,7 @@ impl Backlog {
     pub fn recycle(&mut self, tracer: &Tracer, flight: Flight) {
         self.fences.extend(flight.fence.filter(|fence| tracer.driver.reset_fence(*fence)));
         self.couriers.extend(flight.couriers.iter().map(|courier| (flight.family, *courier)));
+        flight.executions.into_iter().for_each(|run| tracer.spare_recordings.keep_if_unshared(run.recording));
     }
 
     /// Records the end of all that has ended. It waits for nothing.

@@ -1,13 +1,36 @@
 //! What a command buffer will do each time it runs. Nothing is recorded before it is submitted.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use launchtrace_recorder::{CommandKind, Place, TextId, TimingSource};
 
 use super::arguments::Saved;
 use super::kernels::Kernel;
 use super::sheets::{Sheet, Written};
+use crate::guard::lock;
+
+const MAX_SPARES: usize = 16;
+
+/// Emptied recordings. A command buffer is often begun again while its last run is still unread,
+/// and growing new vectors then costs more than all else that the layer does.
+#[derive(Default)]
+pub struct Spares(Mutex<Vec<Recording>>);
+
+impl Spares {
+    pub fn take(&self) -> Recording {
+        lock(&self.0).pop().unwrap_or_default()
+    }
+
+    pub fn keep_if_unshared(&self, recording: Arc<Recording>) {
+        let Some(mut recording) = Arc::into_inner(recording) else { return };
+        recording.clear();
+        let mut spares = lock(&self.0);
+        if spares.len() < MAX_SPARES {
+            spares.push(recording);
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Recording {

@@ -14,6 +14,7 @@ use super::in_flight::InFlight;
 use super::kernels::Kernels;
 use super::memory::Memory;
 use super::queues::Queues;
+use super::recording::Spares;
 use super::sheets::Sheets;
 use super::{State, state};
 
@@ -28,6 +29,7 @@ pub struct Tracer {
     pub descriptors: Descriptors,
     pub kernels: Kernels,
     pub command_buffers: CommandBuffers,
+    pub spare_recordings: Spares,
     pub queues: Queues,
     pub sheets: Sheets,
     pub in_flight: InFlight,
@@ -82,6 +84,7 @@ impl Tracer {
             descriptors: Descriptors::default(),
             kernels: Kernels { is_wgpu_opening: description.is_wgpu.into(), ..Kernels::default() },
             command_buffers: CommandBuffers::default(),
+            spare_recordings: Spares::default(),
             queues: Queues::default(),
             sheets: Sheets::default(),
             in_flight: InFlight::new(Clock::new(valid_bits, description.timestamp_period)),

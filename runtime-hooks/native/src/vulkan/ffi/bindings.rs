@@ -19,7 +19,9 @@ hooks! {
     table 1, (tracer, next, real, function);
 
     fn vkCreateDescriptorSetLayout(
-        device: vk::Device, info: &vk::DescriptorSetLayoutCreateInfo<'_>, allocator: Allocator<'_>,
+        device: vk::Device,
+        info: &vk::DescriptorSetLayoutCreateInfo<'_>,
+        allocator: Allocator<'_>,
         made: *mut vk::DescriptorSetLayout,
     ) -> vk::Result {
         on_success(next(), || {
@@ -29,13 +31,20 @@ hooks! {
         })
     }
 
-    fn vkDestroyDescriptorSetLayout(device: vk::Device, layout: vk::DescriptorSetLayout, allocator: Allocator<'_>) -> () {
+    fn vkDestroyDescriptorSetLayout(
+        device: vk::Device,
+        layout: vk::DescriptorSetLayout,
+        allocator: Allocator<'_>,
+    ) -> () {
         contain(|| tracer.descriptors.set_layouts.release(key(layout)));
         next()
     }
 
     fn vkCreatePipelineLayout(
-        device: vk::Device, info: &vk::PipelineLayoutCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::PipelineLayout,
+        device: vk::Device,
+        info: &vk::PipelineLayoutCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::PipelineLayout,
     ) -> vk::Result {
         on_success(next(), || {
             let ranges = list(info.p_push_constant_ranges, info.push_constant_range_count);
@@ -49,7 +58,11 @@ hooks! {
         next()
     }
 
-    fn vkAllocateDescriptorSets(device: vk::Device, info: &vk::DescriptorSetAllocateInfo<'_>, made: *mut vk::DescriptorSet) -> vk::Result {
+    fn vkAllocateDescriptorSets(
+        device: vk::Device,
+        info: &vk::DescriptorSetAllocateInfo<'_>,
+        made: *mut vk::DescriptorSet,
+    ) -> vk::Result {
         on_success(next(), || {
             let count = info.descriptor_set_count;
             for (set, layout) in list(made, count).iter().zip(list(info.p_set_layouts, count)) {
@@ -58,12 +71,21 @@ hooks! {
         })
     }
 
-    fn vkFreeDescriptorSets(device: vk::Device, pool: vk::DescriptorPool, count: u32, sets: *const vk::DescriptorSet) -> vk::Result {
+    fn vkFreeDescriptorSets(
+        device: vk::Device,
+        pool: vk::DescriptorPool,
+        count: u32,
+        sets: *const vk::DescriptorSet,
+    ) -> vk::Result {
         contain(|| list(sets, count).iter().for_each(|set| tracer.descriptors.free(pool, *set)));
         next()
     }
 
-    fn vkResetDescriptorPool(device: vk::Device, pool: vk::DescriptorPool, flags: vk::DescriptorPoolResetFlags) -> vk::Result {
+    fn vkResetDescriptorPool(
+        device: vk::Device,
+        pool: vk::DescriptorPool,
+        flags: vk::DescriptorPoolResetFlags,
+    ) -> vk::Result {
         contain(|| tracer.descriptors.free_all(pool));
         next()
     }
@@ -74,7 +96,10 @@ hooks! {
     }
 
     fn vkUpdateDescriptorSets(
-        device: vk::Device, write_count: u32, writes: *const vk::WriteDescriptorSet<'_>, copy_count: u32,
+        device: vk::Device,
+        write_count: u32,
+        writes: *const vk::WriteDescriptorSet<'_>,
+        copy_count: u32,
         copies: *const vk::CopyDescriptorSet<'_>,
     ) -> () {
         contain(|| {
@@ -83,7 +108,8 @@ hooks! {
                 find(write.dst_set).inspect(|set| apply_write(&tracer.memory, set, write));
             }
             for copy in list(copies, copy_count) {
-                let to = Run { binding: copy.dst_binding, element: copy.dst_array_element, count: copy.descriptor_count };
+                let to =
+                    Run { binding: copy.dst_binding, element: copy.dst_array_element, count: copy.descriptor_count };
                 let from = Run { binding: copy.src_binding, element: copy.src_array_element, ..to };
                 find(copy.dst_set).inspect(|set| set.copy(to, find(copy.src_set).as_deref(), from));
             }
@@ -92,7 +118,9 @@ hooks! {
     }
 
     fn vkCreateDescriptorUpdateTemplate | vkCreateDescriptorUpdateTemplateKHR(
-        device: vk::Device, info: &vk::DescriptorUpdateTemplateCreateInfo<'_>, allocator: Allocator<'_>,
+        device: vk::Device,
+        info: &vk::DescriptorUpdateTemplateCreateInfo<'_>,
+        allocator: Allocator<'_>,
         made: *mut vk::DescriptorUpdateTemplate,
     ) -> vk::Result {
         on_success(next(), || {
@@ -103,14 +131,19 @@ hooks! {
     }
 
     fn vkDestroyDescriptorUpdateTemplate | vkDestroyDescriptorUpdateTemplateKHR(
-        device: vk::Device, template: vk::DescriptorUpdateTemplate, allocator: Allocator<'_>,
+        device: vk::Device,
+        template: vk::DescriptorUpdateTemplate,
+        allocator: Allocator<'_>,
     ) -> () {
         contain(|| tracer.descriptors.templates.release(key(template)));
         next()
     }
 
     fn vkUpdateDescriptorSetWithTemplate | vkUpdateDescriptorSetWithTemplateKHR(
-        device: vk::Device, set: vk::DescriptorSet, template: vk::DescriptorUpdateTemplate, data: *const c_void,
+        device: vk::Device,
+        set: vk::DescriptorSet,
+        template: vk::DescriptorUpdateTemplate,
+        data: *const c_void,
     ) -> () {
         contain(|| {
             let found = tracer.descriptors.sets.get(key(set)).zip(tracer.descriptors.templates.get(key(template)));
@@ -120,8 +153,14 @@ hooks! {
     }
 
     fn vkCmdBindDescriptorSets(
-        commands: vk::CommandBuffer, point: vk::PipelineBindPoint, layout: vk::PipelineLayout, first: u32, count: u32,
-        sets: *const vk::DescriptorSet, offset_count: u32, offsets: *const u32,
+        commands: vk::CommandBuffer,
+        point: vk::PipelineBindPoint,
+        layout: vk::PipelineLayout,
+        first: u32,
+        count: u32,
+        sets: *const vk::DescriptorSet,
+        offset_count: u32,
+        offsets: *const u32,
     ) -> () {
         if point == COMPUTE {
             contain(|| bind(tracer, commands, first, list(sets, count), list(offsets, offset_count)));
@@ -129,17 +168,27 @@ hooks! {
         next()
     }
 
-    fn vkCmdBindDescriptorSets2 | vkCmdBindDescriptorSets2KHR(commands: vk::CommandBuffer, info: &vk::BindDescriptorSetsInfoKHR<'_>) -> () {
+    fn vkCmdBindDescriptorSets2 | vkCmdBindDescriptorSets2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::BindDescriptorSetsInfoKHR<'_>,
+    ) -> () {
         if has_compute(info.stage_flags) {
             let offsets = list(info.p_dynamic_offsets, info.dynamic_offset_count);
-            contain(|| bind(tracer, commands, info.first_set, list(info.p_descriptor_sets, info.descriptor_set_count), offsets));
+            contain(|| {
+                bind(tracer, commands, info.first_set, list(info.p_descriptor_sets, info.descriptor_set_count), offsets)
+            });
         }
         next()
     }
 
     fn vkCmdSetDescriptorBufferOffsetsEXT(
-        commands: vk::CommandBuffer, point: vk::PipelineBindPoint, layout: vk::PipelineLayout, first: u32, count: u32,
-        buffers: *const u32, offsets: *const u64,
+        commands: vk::CommandBuffer,
+        point: vk::PipelineBindPoint,
+        layout: vk::PipelineLayout,
+        first: u32,
+        count: u32,
+        buffers: *const u32,
+        offsets: *const u64,
     ) -> () {
         if point == COMPUTE {
             contain(|| bind_unknown(tracer, commands, first, count));
@@ -147,7 +196,10 @@ hooks! {
         next()
     }
 
-    fn vkCmdSetDescriptorBufferOffsets2EXT(commands: vk::CommandBuffer, info: &vk::SetDescriptorBufferOffsetsInfoEXT<'_>) -> () {
+    fn vkCmdSetDescriptorBufferOffsets2EXT(
+        commands: vk::CommandBuffer,
+        info: &vk::SetDescriptorBufferOffsetsInfoEXT<'_>,
+    ) -> () {
         if has_compute(info.stage_flags) {
             contain(|| bind_unknown(tracer, commands, info.first_set, info.set_count));
         }
@@ -155,7 +207,11 @@ hooks! {
     }
 
     fn vkCmdPushDescriptorSet | vkCmdPushDescriptorSetKHR(
-        commands: vk::CommandBuffer, point: vk::PipelineBindPoint, layout: vk::PipelineLayout, set: u32, count: u32,
+        commands: vk::CommandBuffer,
+        point: vk::PipelineBindPoint,
+        layout: vk::PipelineLayout,
+        set: u32,
+        count: u32,
         writes: *const vk::WriteDescriptorSet<'_>,
     ) -> () {
         if point == COMPUTE {
@@ -164,7 +220,10 @@ hooks! {
         next()
     }
 
-    fn vkCmdPushDescriptorSet2 | vkCmdPushDescriptorSet2KHR(commands: vk::CommandBuffer, info: &vk::PushDescriptorSetInfoKHR<'_>) -> () {
+    fn vkCmdPushDescriptorSet2 | vkCmdPushDescriptorSet2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::PushDescriptorSetInfoKHR<'_>,
+    ) -> () {
         if has_compute(info.stage_flags) {
             let writes = list(info.p_descriptor_writes, info.descriptor_write_count);
             contain(|| push_writes(tracer, commands, info.layout, info.set, writes));
@@ -173,7 +232,10 @@ hooks! {
     }
 
     fn vkCmdPushDescriptorSetWithTemplate | vkCmdPushDescriptorSetWithTemplateKHR(
-        commands: vk::CommandBuffer, template: vk::DescriptorUpdateTemplate, layout: vk::PipelineLayout, set: u32,
+        commands: vk::CommandBuffer,
+        template: vk::DescriptorUpdateTemplate,
+        layout: vk::PipelineLayout,
+        set: u32,
         data: *const c_void,
     ) -> () {
         contain(|| push_template(tracer, commands, layout, set, template, data));
@@ -181,21 +243,31 @@ hooks! {
     }
 
     fn vkCmdPushDescriptorSetWithTemplate2 | vkCmdPushDescriptorSetWithTemplate2KHR(
-        commands: vk::CommandBuffer, info: &vk::PushDescriptorSetWithTemplateInfoKHR<'_>,
+        commands: vk::CommandBuffer,
+        info: &vk::PushDescriptorSetWithTemplateInfoKHR<'_>,
     ) -> () {
-        contain(|| push_template(tracer, commands, info.layout, info.set, info.descriptor_update_template, info.p_data));
+        contain(|| {
+            push_template(tracer, commands, info.layout, info.set, info.descriptor_update_template, info.p_data)
+        });
         next()
     }
 
     fn vkCmdPushConstants(
-        commands: vk::CommandBuffer, layout: vk::PipelineLayout, stages: vk::ShaderStageFlags, offset: u32, size: u32,
+        commands: vk::CommandBuffer,
+        layout: vk::PipelineLayout,
+        stages: vk::ShaderStageFlags,
+        offset: u32,
+        size: u32,
         values: *const u8,
     ) -> () {
         push_constants(tracer, commands, stages, offset, list(values, size));
         next()
     }
 
-    fn vkCmdPushConstants2 | vkCmdPushConstants2KHR(commands: vk::CommandBuffer, info: &vk::PushConstantsInfoKHR<'_>) -> () {
+    fn vkCmdPushConstants2 | vkCmdPushConstants2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::PushConstantsInfoKHR<'_>,
+    ) -> () {
         push_constants(tracer, commands, info.stage_flags, info.offset, list(info.p_values.cast(), info.size));
         next()
     }
@@ -206,12 +278,14 @@ fn has_compute(stages: vk::ShaderStageFlags) -> bool {
 }
 
 fn bind(tracer: &Tracer, commands: vk::CommandBuffer, first: u32, sets: &[vk::DescriptorSet], offsets: &[u32]) {
-    let sets = sets.iter().map(|set| tracer.descriptors.sets.get(key(*set)));
-    tracer.command_buffers.with(commands, |encoder| encoder.bound.bind(first, sets, offsets));
+    let find = |set| tracer.descriptors.sets.get(key(set));
+    tracer.command_buffers.with(commands, |encoder| encoder.bound.bind(first, sets.iter().copied(), offsets, find));
 }
 
 fn bind_unknown(tracer: &Tracer, commands: vk::CommandBuffer, first: u32, count: u32) {
-    tracer.command_buffers.with(commands, |encoder| encoder.bound.bind(first, (0..count).map(|_| None), &[]));
+    tracer.command_buffers.with(commands, |encoder| {
+        encoder.bound.bind(first, (0..count).map(|_| vk::DescriptorSet::null()), &[], |_| None)
+    });
 }
 
 fn push_constants(

@@ -17,10 +17,15 @@ hooks! {
     table 2, (tracer, next, real, function);
 
     fn vkCreateCommandPool(
-        device: vk::Device, info: &vk::CommandPoolCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::CommandPool,
+        device: vk::Device,
+        info: &vk::CommandPoolCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::CommandPool,
     ) -> vk::Result {
         tracer.kernels.is_wgpu_opening.store(false, Relaxed);
-        on_success(next(), || tracer.command_buffers.add_pool(*made, tracer.abilities(info.queue_family_index, info.flags)))
+        on_success(next(), || {
+            tracer.command_buffers.add_pool(*made, tracer.abilities(info.queue_family_index, info.flags))
+        })
     }
 
     fn vkResetCommandPool(device: vk::Device, pool: vk::CommandPool, flags: vk::CommandPoolResetFlags) -> vk::Result {
@@ -32,17 +37,26 @@ hooks! {
         next()
     }
 
-    fn vkAllocateCommandBuffers(device: vk::Device, info: &vk::CommandBufferAllocateInfo<'_>, made: *mut vk::CommandBuffer) -> vk::Result {
+    fn vkAllocateCommandBuffers(
+        device: vk::Device,
+        info: &vk::CommandBufferAllocateInfo<'_>,
+        made: *mut vk::CommandBuffer,
+    ) -> vk::Result {
         on_success(next(), || tracer.command_buffers.add(info.command_pool, list(made, info.command_buffer_count)))
     }
 
-    fn vkFreeCommandBuffers(device: vk::Device, pool: vk::CommandPool, count: u32, buffers: *const vk::CommandBuffer) -> () {
+    fn vkFreeCommandBuffers(
+        device: vk::Device,
+        pool: vk::CommandPool,
+        count: u32,
+        buffers: *const vk::CommandBuffer,
+    ) -> () {
         contain(|| tracer.command_buffers.remove(pool, list(buffers, count)));
         next()
     }
 
     fn vkBeginCommandBuffer(commands: vk::CommandBuffer, info: &vk::CommandBufferBeginInfo<'_>) -> vk::Result {
-        on_success(next(), || _ = tracer.command_buffers.with(commands, |encoder| encoder.begin(info.flags)))
+        on_success(next(), || _ = tracer.command_buffers.with(commands, |encoder| encoder.begin(tracer, info.flags)))
     }
 
     fn vkEndCommandBuffer(commands: vk::CommandBuffer) -> vk::Result {
@@ -55,25 +69,38 @@ hooks! {
 
     fn vkCmdBindPipeline(commands: vk::CommandBuffer, point: vk::PipelineBindPoint, pipeline: vk::Pipeline) -> () {
         if point == vk::PipelineBindPoint::COMPUTE {
-            note(tracer, commands, |encoder| encoder.kernel = tracer.kernels.pipelines.get(key(pipeline)));
+            note(tracer, commands, |encoder| encoder.bind_pipeline(tracer, pipeline));
         }
         next()
     }
 
-    fn vkCmdBindShadersEXT(commands: vk::CommandBuffer, count: u32, stages: *const vk::ShaderStageFlags, shaders: *const vk::ShaderEXT) -> () {
+    fn vkCmdBindShadersEXT(
+        commands: vk::CommandBuffer,
+        count: u32,
+        stages: *const vk::ShaderStageFlags,
+        shaders: *const vk::ShaderEXT,
+    ) -> () {
         if let Some(index) = list(stages, count).iter().position(|stage| *stage == vk::ShaderStageFlags::COMPUTE) {
             let kernel = || tracer.kernels.shader_objects.get(key(*list(shaders, count).get(index)?));
-            note(tracer, commands, |encoder| encoder.kernel = kernel());
+            note(tracer, commands, |encoder| encoder.bind_shader(kernel()));
         }
         next()
     }
 
     fn vkCmdDispatch(commands: vk::CommandBuffer, x: u32, y: u32, z: u32) -> () {
-        timed(tracer, commands, next, |encoder| encoder.dispatch(tracer, Groups::Direct { base: [0; 3], count: [x, y, z] }))
+        timed(tracer, commands, next, |encoder| {
+            encoder.dispatch(tracer, Groups::Direct { base: [0; 3], count: [x, y, z] })
+        })
     }
 
     fn vkCmdDispatchBase | vkCmdDispatchBaseKHR(
-        commands: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32,
+        commands: vk::CommandBuffer,
+        base_x: u32,
+        base_y: u32,
+        base_z: u32,
+        x: u32,
+        y: u32,
+        z: u32,
     ) -> () {
         let groups = Groups::Direct { base: [base_x, base_y, base_z], count: [x, y, z] };
         timed(tracer, commands, next, |encoder| encoder.dispatch(tracer, groups))
@@ -95,7 +122,9 @@ hooks! {
                 real(commands, (end - passed) as u32, secondaries[passed..].as_ptr());
                 passed = end;
             }
-            recording.as_ref().inspect(|recording| _ = note(tracer, commands, |encoder| encoder.execute(tracer, recording)));
+            recording
+                .as_ref()
+                .inspect(|recording| _ = note(tracer, commands, |encoder| encoder.execute(tracer, recording)));
         }
         if passed < secondaries.len() {
             real(commands, (secondaries.len() - passed) as u32, secondaries[passed..].as_ptr());
@@ -116,7 +145,9 @@ hooks! {
     }
 
     fn vkCmdBeginRenderPass2 | vkCmdBeginRenderPass2KHR(
-        commands: vk::CommandBuffer, info: *const c_void, subpass: *const c_void,
+        commands: vk::CommandBuffer,
+        info: *const c_void,
+        subpass: *const c_void,
     ) -> () {
         note(tracer, commands, Encoder::note_other_work);
         next()
@@ -128,36 +159,67 @@ hooks! {
     }
 
     fn vkCmdCopyQueryPoolResults(
-        commands: vk::CommandBuffer, pool: vk::QueryPool, first: u32, count: u32, to: vk::Buffer, offset: u64,
-        stride: u64, flags: vk::QueryResultFlags,
+        commands: vk::CommandBuffer,
+        pool: vk::QueryPool,
+        first: u32,
+        count: u32,
+        to: vk::Buffer,
+        offset: u64,
+        stride: u64,
+        flags: vk::QueryResultFlags,
     ) -> () {
         note(tracer, commands, Encoder::note_other_work);
         next()
     }
 
     fn vkCmdPipelineBarrier(
-        commands: vk::CommandBuffer, before: u32, after: u32, flags: u32, memory_count: u32, memory: *const c_void,
-        buffer_count: u32, buffers: *const c_void, image_count: u32, images: *const c_void,
+        commands: vk::CommandBuffer,
+        before: u32,
+        after: u32,
+        flags: u32,
+        memory_count: u32,
+        memory: *const c_void,
+        buffer_count: u32,
+        buffers: *const c_void,
+        image_count: u32,
+        images: *const c_void,
     ) -> () {
         // A change of layout may rewrite a whole image.
         note(tracer, commands, |encoder| encoder.barrier(function.text(), image_count > 0));
         next()
     }
 
-    fn vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR(commands: vk::CommandBuffer, info: &vk::DependencyInfo<'_>) -> () {
+    fn vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::DependencyInfo<'_>,
+    ) -> () {
         note(tracer, commands, |encoder| encoder.barrier(function.text(), info.image_memory_barrier_count > 0));
         next()
     }
 
     fn vkCmdWaitEvents(
-        commands: vk::CommandBuffer, count: u32, events: *const vk::Event, before: u32, after: u32, memory_count: u32,
-        memory: *const c_void, buffer_count: u32, buffers: *const c_void, image_count: u32, images: *const c_void,
+        commands: vk::CommandBuffer,
+        count: u32,
+        events: *const vk::Event,
+        before: u32,
+        after: u32,
+        memory_count: u32,
+        memory: *const c_void,
+        buffer_count: u32,
+        buffers: *const c_void,
+        image_count: u32,
+        images: *const c_void,
     ) -> () {
         note(tracer, commands, |encoder| encoder.barrier(function.text(), true));
         next()
     }
 
-    fn vkCmdWaitEvents2 | vkCmdWaitEvents2KHR(commands: vk::CommandBuffer, count: u32, events: *const vk::Event, infos: *const c_void) -> () {
+    fn vkCmdWaitEvents2 | vkCmdWaitEvents2KHR(
+        commands: vk::CommandBuffer,
+        count: u32,
+        events: *const vk::Event,
+        infos: *const c_void,
+    ) -> () {
         note(tracer, commands, |encoder| encoder.barrier(function.text(), true));
         next()
     }

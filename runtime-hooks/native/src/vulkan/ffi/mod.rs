@@ -12,6 +12,7 @@ mod bindings;
 mod commands;
 mod devices;
 mod driver;
+mod external;
 mod layer;
 mod objects;
 mod pointers;
@@ -20,6 +21,7 @@ mod registry;
 mod transfers;
 
 pub use driver::{Cell, Driver, Page};
+pub use external::External;
 
 /// Each table names its own index here.
 const HOOKS: [&[declare::Hook]; 5] =

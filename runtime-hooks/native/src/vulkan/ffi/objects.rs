@@ -23,18 +23,31 @@ pub fn on_success(result: vk::Result, note: impl FnOnce()) -> vk::Result {
 hooks! {
     table 0, (tracer, next, real, function);
 
-    fn vkCreateBuffer(device: vk::Device, info: &vk::BufferCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::Buffer) -> vk::Result {
+    fn vkCreateBuffer(
+        device: vk::Device,
+        info: &vk::BufferCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::Buffer,
+    ) -> vk::Result {
         let copyable = made_copyable(info);
         let info = copyable.as_ref().unwrap_or(info);
         on_success(real(device, info, allocator, made), || {
-            let usage = chained::<vk::BufferUsageFlags2CreateInfoKHR<'_>>(info.p_next).map(|newer| newer.usage.as_raw() as u32);
+            let usage =
+                chained::<vk::BufferUsageFlags2CreateInfoKHR<'_>>(info.p_next).map(|newer| newer.usage.as_raw() as u32);
             let usage = usage.map_or(info.usage, vk::BufferUsageFlags::from_raw);
-            tracer.memory.add_buffer(tracer.device, *made, info.size, usage.contains(vk::BufferUsageFlags::TRANSFER_SRC))
+            tracer.memory.add_buffer(
+                tracer.device,
+                *made,
+                info.size,
+                usage.contains(vk::BufferUsageFlags::TRANSFER_SRC),
+            )
         })
     }
 
     fn vkGetDeviceBufferMemoryRequirements | vkGetDeviceBufferMemoryRequirementsKHR(
-        device: vk::Device, info: &vk::DeviceBufferMemoryRequirements<'_>, needs: *mut vk::MemoryRequirements2<'_>,
+        device: vk::Device,
+        info: &vk::DeviceBufferMemoryRequirements<'_>,
+        needs: *mut vk::MemoryRequirements2<'_>,
     ) -> () {
         match info.p_create_info.as_ref().and_then(made_copyable) {
             Some(copyable) => real(device, &info.create_info(&copyable), needs),
@@ -48,7 +61,8 @@ hooks! {
     }
 
     fn vkGetBufferDeviceAddress | vkGetBufferDeviceAddressKHR | vkGetBufferDeviceAddressEXT(
-        device: vk::Device, info: &vk::BufferDeviceAddressInfo<'_>,
+        device: vk::Device,
+        info: &vk::BufferDeviceAddressInfo<'_>,
     ) -> u64 {
         let address = next();
         contain(|| tracer.memory.note_address(info.buffer, address));
@@ -56,10 +70,15 @@ hooks! {
     }
 
     fn vkCreateBufferView(
-        device: vk::Device, info: &vk::BufferViewCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::BufferView,
+        device: vk::Device,
+        info: &vk::BufferViewCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::BufferView,
     ) -> vk::Result {
         let memory = &tracer.memory;
-        on_success(next(), || memory.buffer_views.insert(key(*made), memory.buffer_range(info.buffer, info.offset, info.range)))
+        on_success(next(), || {
+            memory.buffer_views.insert(key(*made), memory.buffer_range(info.buffer, info.offset, info.range))
+        })
     }
 
     fn vkDestroyBufferView(device: vk::Device, view: vk::BufferView, allocator: Allocator<'_>) -> () {
@@ -67,7 +86,12 @@ hooks! {
         next()
     }
 
-    fn vkCreateImage(device: vk::Device, info: &vk::ImageCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::Image) -> vk::Result {
+    fn vkCreateImage(
+        device: vk::Device,
+        info: &vk::ImageCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::Image,
+    ) -> vk::Result {
         on_success(next(), || tracer.memory.add_image(tracer.device, *made))
     }
 
@@ -77,7 +101,10 @@ hooks! {
     }
 
     fn vkCreateImageView(
-        device: vk::Device, info: &vk::ImageViewCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::ImageView,
+        device: vk::Device,
+        info: &vk::ImageViewCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::ImageView,
     ) -> vk::Result {
         on_success(next(), || tracer.memory.image_views.insert(key(*made), tracer.memory.whole_image(info.image)))
     }
@@ -88,7 +115,10 @@ hooks! {
     }
 
     fn vkCreateShaderModule(
-        device: vk::Device, info: &vk::ShaderModuleCreateInfo<'_>, allocator: Allocator<'_>, made: *mut vk::ShaderModule,
+        device: vk::Device,
+        info: &vk::ShaderModuleCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::ShaderModule,
     ) -> vk::Result {
         let shader = || Arc::new(Shader::new(code(info.p_code, info.code_size)));
         on_success(next(), || tracer.kernels.shaders.insert(key(*made), shader()))
@@ -100,13 +130,18 @@ hooks! {
     }
 
     fn vkCreateComputePipelines(
-        device: vk::Device, cache: vk::PipelineCache, count: u32, infos: *const vk::ComputePipelineCreateInfo<'_>,
-        allocator: Allocator<'_>, made: *mut vk::Pipeline,
+        device: vk::Device,
+        cache: vk::PipelineCache,
+        count: u32,
+        infos: *const vk::ComputePipelineCreateInfo<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::Pipeline,
     ) -> vk::Result {
         let result = next();
         // Some may have been made even if the call failed. The rest are null.
         contain(|| {
-            for (info, pipeline) in list(infos, count).iter().zip(list(made, count)).filter(|(_, made)| !made.is_null()) {
+            for (info, pipeline) in list(infos, count).iter().zip(list(made, count)).filter(|(_, made)| !made.is_null())
+            {
                 tracer.kernels.pipelines.insert(key(*pipeline), pipeline_kernel(tracer, info));
             }
         });
@@ -119,7 +154,11 @@ hooks! {
     }
 
     fn vkCreateShadersEXT(
-        device: vk::Device, count: u32, infos: *const vk::ShaderCreateInfoEXT<'_>, allocator: Allocator<'_>, made: *mut vk::ShaderEXT,
+        device: vk::Device,
+        count: u32,
+        infos: *const vk::ShaderCreateInfoEXT<'_>,
+        allocator: Allocator<'_>,
+        made: *mut vk::ShaderEXT,
     ) -> vk::Result {
         on_success(next(), || {
             let made = list(infos, count).iter().zip(list(made, count));

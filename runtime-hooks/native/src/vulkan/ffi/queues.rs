@@ -31,13 +31,30 @@ hooks! {
         submit(tracer, function, queue, list(batches, count), fence, call)
     }
 
-    fn vkQueueSubmit2 | vkQueueSubmit2KHR(queue: vk::Queue, count: u32, batches: *const vk::SubmitInfo2<'_>, fence: vk::Fence) -> vk::Result {
+    fn vkQueueSubmit2 | vkQueueSubmit2KHR(
+        queue: vk::Queue,
+        count: u32,
+        batches: *const vk::SubmitInfo2<'_>,
+        fence: vk::Fence,
+    ) -> vk::Result {
         let call = |grown: Option<&[_]>| real(queue, count, grown.map_or(batches, <[_]>::as_ptr), fence);
         submit(tracer, function, queue, list(batches, count), fence, call)
     }
 
-    fn vkWaitForFences(device: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout_ns: u64) -> vk::Result {
-        wait(tracer, function, Awaited::Fences { fences: list(fences, count), all: all != vk::FALSE }, timeout_ns > 0, next)
+    fn vkWaitForFences(
+        device: vk::Device,
+        count: u32,
+        fences: *const vk::Fence,
+        all: vk::Bool32,
+        timeout_ns: u64,
+    ) -> vk::Result {
+        wait(
+            tracer,
+            function,
+            Awaited::Fences { fences: list(fences, count), all: all != vk::FALSE },
+            timeout_ns > 0,
+            next,
+        )
     }
 
     fn vkGetFenceStatus(device: vk::Device, fence: vk::Fence) -> vk::Result {

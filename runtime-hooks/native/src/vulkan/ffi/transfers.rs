@@ -25,7 +25,13 @@ use End::{Buffer, Image, Nothing};
 hooks! {
     table 3, (tracer, next, real, function);
 
-    fn vkCmdCopyBuffer(commands: vk::CommandBuffer, from: vk::Buffer, to: vk::Buffer, count: u32, regions: *const vk::BufferCopy) -> () {
+    fn vkCmdCopyBuffer(
+        commands: vk::CommandBuffer,
+        from: vk::Buffer,
+        to: vk::Buffer,
+        count: u32,
+        regions: *const vk::BufferCopy,
+    ) -> () {
         let regions = list(regions, count);
         let ends = [Buffer(from, only(regions, |one| one.src_offset)), Buffer(to, only(regions, |one| one.dst_offset))];
         transfer(tracer, commands, function, next, CommandKind::Copy, total(regions, |one| one.size), ends)
@@ -39,58 +45,113 @@ hooks! {
     }
 
     fn vkCmdCopyImage | vkCmdResolveImage(
-        commands: vk::CommandBuffer, from: vk::Image, from_layout: vk::ImageLayout, to: vk::Image, to_layout: vk::ImageLayout,
-        count: u32, regions: *const c_void,
+        commands: vk::CommandBuffer,
+        from: vk::Image,
+        from_layout: vk::ImageLayout,
+        to: vk::Image,
+        to_layout: vk::ImageLayout,
+        count: u32,
+        regions: *const c_void,
     ) -> () {
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(from), Image(to)])
     }
 
     fn vkCmdCopyImage2 | vkCmdCopyImage2KHR(commands: vk::CommandBuffer, info: &vk::CopyImageInfo2<'_>) -> () {
-        transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(info.src_image), Image(info.dst_image)])
+        transfer(
+            tracer,
+            commands,
+            function,
+            next,
+            CommandKind::Copy,
+            None,
+            [Image(info.src_image), Image(info.dst_image)],
+        )
     }
 
     fn vkCmdResolveImage2 | vkCmdResolveImage2KHR(commands: vk::CommandBuffer, info: &vk::ResolveImageInfo2<'_>) -> () {
-        transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(info.src_image), Image(info.dst_image)])
+        transfer(
+            tracer,
+            commands,
+            function,
+            next,
+            CommandKind::Copy,
+            None,
+            [Image(info.src_image), Image(info.dst_image)],
+        )
     }
 
     fn vkCmdBlitImage(
-        commands: vk::CommandBuffer, from: vk::Image, from_layout: vk::ImageLayout, to: vk::Image, to_layout: vk::ImageLayout,
-        count: u32, regions: *const c_void, filter: vk::Filter,
+        commands: vk::CommandBuffer,
+        from: vk::Image,
+        from_layout: vk::ImageLayout,
+        to: vk::Image,
+        to_layout: vk::ImageLayout,
+        count: u32,
+        regions: *const c_void,
+        filter: vk::Filter,
     ) -> () {
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(from), Image(to)])
     }
 
     fn vkCmdBlitImage2 | vkCmdBlitImage2KHR(commands: vk::CommandBuffer, info: &vk::BlitImageInfo2<'_>) -> () {
-        transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(info.src_image), Image(info.dst_image)])
+        transfer(
+            tracer,
+            commands,
+            function,
+            next,
+            CommandKind::Copy,
+            None,
+            [Image(info.src_image), Image(info.dst_image)],
+        )
     }
 
     fn vkCmdCopyBufferToImage(
-        commands: vk::CommandBuffer, from: vk::Buffer, to: vk::Image, layout: vk::ImageLayout, count: u32,
+        commands: vk::CommandBuffer,
+        from: vk::Buffer,
+        to: vk::Image,
+        layout: vk::ImageLayout,
+        count: u32,
         regions: *const vk::BufferImageCopy,
     ) -> () {
         let from = Buffer(from, only(list(regions, count), |one| one.buffer_offset));
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [from, Image(to)])
     }
 
-    fn vkCmdCopyBufferToImage2 | vkCmdCopyBufferToImage2KHR(commands: vk::CommandBuffer, info: &vk::CopyBufferToImageInfo2<'_>) -> () {
+    fn vkCmdCopyBufferToImage2 | vkCmdCopyBufferToImage2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::CopyBufferToImageInfo2<'_>,
+    ) -> () {
         let from = Buffer(info.src_buffer, only(list(info.p_regions, info.region_count), |one| one.buffer_offset));
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [from, Image(info.dst_image)])
     }
 
     fn vkCmdCopyImageToBuffer(
-        commands: vk::CommandBuffer, from: vk::Image, layout: vk::ImageLayout, to: vk::Buffer, count: u32,
+        commands: vk::CommandBuffer,
+        from: vk::Image,
+        layout: vk::ImageLayout,
+        to: vk::Buffer,
+        count: u32,
         regions: *const vk::BufferImageCopy,
     ) -> () {
         let to = Buffer(to, only(list(regions, count), |one| one.buffer_offset));
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(from), to])
     }
 
-    fn vkCmdCopyImageToBuffer2 | vkCmdCopyImageToBuffer2KHR(commands: vk::CommandBuffer, info: &vk::CopyImageToBufferInfo2<'_>) -> () {
+    fn vkCmdCopyImageToBuffer2 | vkCmdCopyImageToBuffer2KHR(
+        commands: vk::CommandBuffer,
+        info: &vk::CopyImageToBufferInfo2<'_>,
+    ) -> () {
         let to = Buffer(info.dst_buffer, only(list(info.p_regions, info.region_count), |one| one.buffer_offset));
         transfer(tracer, commands, function, next, CommandKind::Copy, None, [Image(info.src_image), to])
     }
 
-    fn vkCmdUpdateBuffer(commands: vk::CommandBuffer, to: vk::Buffer, offset: u64, size: u64, data: *const c_void) -> () {
+    fn vkCmdUpdateBuffer(
+        commands: vk::CommandBuffer,
+        to: vk::Buffer,
+        offset: u64,
+        size: u64,
+        data: *const c_void,
+    ) -> () {
         transfer(tracer, commands, function, next, Write, Some(size), [Nothing, Buffer(to, Some(offset))])
     }
 
@@ -104,7 +165,11 @@ hooks! {
     }
 
     fn vkCmdClearColorImage | vkCmdClearDepthStencilImage(
-        commands: vk::CommandBuffer, to: vk::Image, layout: vk::ImageLayout, value: *const c_void, count: u32,
+        commands: vk::CommandBuffer,
+        to: vk::Image,
+        layout: vk::ImageLayout,
+        value: *const c_void,
+        count: u32,
         ranges: *const c_void,
     ) -> () {
         transfer(tracer, commands, function, next, Fill, None, [Nothing, Image(to)])
