@@ -185,7 +185,7 @@ fn report(summary: &Summary, last_line: &str) {
     }
     say("nothing was traced. That may be because the program
   - used no GPU, or found no driver: `launchtrace doctor` names the package to install
-  - uses an API with no hook here; wgpu needs the launchtrace-wgpu crate
+  - uses an API that has no hook, such as OpenGL
   - calls Level Zero, or an OpenCL loader without layers: try --preload
   - clears its environment, runs as another user, or runs in a container");
 }

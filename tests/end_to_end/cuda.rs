@@ -29,12 +29,6 @@ fn traced(sandbox: &Sandbox, options: &[&str], mode: &str) -> Command {
     run
 }
 
-/// Each row's non-null values, separated by spaces.
-fn lines(sandbox: &Sandbox, columns: &str, rest: &str) -> Vec<String> {
-    let rows = sandbox.query(&format!("SELECT concat_ws(' ', {columns}) AS line {rest}"));
-    rows.iter().map(|row| row["line"].as_str().unwrap().to_owned()).collect()
-}
-
 const BY_SCALE: &str = "FROM launches JOIN arguments USING (launch_id) WHERE position = 0 ORDER BY launch_id";
 
 #[test]
@@ -43,17 +37,17 @@ fn launches_and_copies_have_their_shapes_arguments_and_times() {
     succeed(&mut traced(&sandbox, &[], "work"));
     let columns = "value, global_x, global_y, local_x, registers, shared_memory_bytes, cluster_x, duration_ns, error";
     assert_eq!(
-        lines(&sandbox, columns, BY_SCALE),
+        sandbox.lines(columns, BY_SCALE),
         ["2.5 32 8 32 24 128 1000", "3.5 256 1 64 24 100 2 4000", "4.5 0 8 32 24 128 CUDA_ERROR_INVALID_VALUE"]
     );
     assert_eq!(
-        lines(&sandbox, "name, kernel", "FROM ranges JOIN launches USING (range_id)"),
+        sandbox.lines("name, kernel", "FROM ranges JOIN launches USING (range_id)"),
         ["step scale(float, float*)"]
     );
     let pointers = "FROM arguments JOIN allocations m USING (allocation_id) WHERE freed_ns IS NOT NULL";
-    assert_eq!(lines(&sandbox, "type, m.size, allocation_offset", pointers), ["float* 1000 16"; 3]);
+    assert_eq!(sandbox.lines("type, m.size, allocation_offset", pointers), ["float* 1000 16"; 3]);
     assert_eq!(
-        lines(&sandbox, "name, kind, bytes, destination_offset, timing", "FROM commands ORDER BY command_id"),
+        sandbox.lines("name, kind, bytes, destination_offset, timing", "FROM commands ORDER BY command_id"),
         [
             "cuMemcpyHtoD write 99 16 device",
             "cuMemcpy2D write 15 21 device",
@@ -70,13 +64,13 @@ fn a_graph_runs_at_its_replays_and_keeps_its_node_ids_through_an_update() {
     succeed(&mut traced(&sandbox, &[], "graph"));
     let columns = "node_id, value, global_x, status, duration_ns";
     let nodes = ["1 1.0 32 complete", "2 2.0 64 complete", "1 1.0 32 complete", "2 3.0 16 complete"];
-    assert_eq!(lines(&sandbox, columns, BY_SCALE), nodes);
-    assert_eq!(lines(&sandbox, "duration_ns", "FROM commands WHERE kind = 'graph'"), ["77", "77"]);
+    assert_eq!(sandbox.lines(columns, BY_SCALE), nodes);
+    assert_eq!(sandbox.lines("duration_ns", "FROM commands WHERE kind = 'graph'"), ["77", "77"]);
 
     let sandbox = Sandbox::new();
     succeed(&mut traced(&sandbox, &["--graphs", "nodes"], "graph"));
     let timed: Vec<_> = nodes.iter().zip([1000, 2000, 1000, 2000]).map(|(node, ns)| format!("{node} {ns}")).collect();
-    assert_eq!(lines(&sandbox, columns, BY_SCALE), timed);
+    assert_eq!(sandbox.lines(columns, BY_SCALE), timed);
 }
 
 #[test]
@@ -84,10 +78,10 @@ fn the_programs_profiler_gets_its_records_and_timing_comes_back() {
     let sandbox = Sandbox::new();
     assert_eq!(text(&succeed(&mut traced(&sandbox, &[], "profiler")).stdout), "ended at 2007, 2 callbacks\n");
     assert_eq!(
-        lines(&sandbox, "value, status, timing, duration_ns", BY_SCALE),
+        sandbox.lines("value, status, timing, duration_ns", BY_SCALE),
         ["1.0 complete device 1000", "2.0 complete lost", "3.0 complete device 3000"]
     );
-    assert_eq!(lines(&sandbox, "reason", "FROM gaps"), ["cupti_timing_lent_to_profiler"]);
+    assert_eq!(sandbox.lines("reason", "FROM gaps"), ["cupti_timing_lent_to_profiler"]);
 }
 
 #[test]
@@ -95,7 +89,7 @@ fn without_cupti_to_itself_the_hook_stands_down_and_says_why() {
     let sandbox = Sandbox::new();
     assert_eq!(text(&succeed(&mut traced(&sandbox, &[], "profiler-first")).stdout), "ended at 2007, 2 callbacks\n");
     succeed(traced(&sandbox, &[], "work").env("LAUNCHTRACE_CUPTI", sandbox.path("absent")));
-    assert_eq!(lines(&sandbox, "reason, count", "FROM gaps ORDER BY 1"), ["cupti_in_use", "cupti_not_found"]);
+    assert_eq!(sandbox.lines("reason, count", "FROM gaps ORDER BY 1"), ["cupti_in_use", "cupti_not_found"]);
 
     let beside_tool =
         succeed(sandbox.run(&[], "printenv").arg("CUDA_INJECTION64_PATH").env("CUDA_INJECTION64_PATH", "/tool.so"));

@@ -1,14 +1,14 @@
 //! Tests of the built command, with real drivers, programs and servers. `scripts/test` installs them.
 
+mod command;
 mod crashes;
 mod cuda;
+mod hip;
+mod level_zero;
 mod opencl;
 mod opencl_double;
 mod opencl_real_programs;
 mod opencl_setup;
-mod command;
-mod hip;
-mod level_zero;
 mod openmp;
 mod pipeline;
 mod protocol;

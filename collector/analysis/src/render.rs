@@ -91,6 +91,11 @@ impl Summary {
             writeln!(out, "no device time: {} ({reason})", launches(*number))?;
         }
         for ((what, reason), number) in &self.gaps {
+            // Every launch is there, and some lack their times.
+            if *number == Some(0) {
+                writeln!(out, "times missing ({})", shortened(reason, 40))?;
+                continue;
+            }
             let number = number.map_or("an unknown number".into(), count);
             let remedy = if reason == "spool_full" { "; try --lossless or a larger --spool-size" } else { "" };
             writeln!(out, "{} dropped: {number} ({}){remedy}", shortened(what, 20), shortened(reason, 40))?;

@@ -26,14 +26,21 @@ pub fn probe(api: &str) -> Result<ExitCode> {
 /// A verdict on each API that has a device.
 pub fn verdicts() -> impl Iterator<Item = Result<Vec<String>>> {
     probes::ALL.iter().filter_map(|(api, _)| {
-        check(api).context(*api).map(|row| row.map(|row| vec![format!("{api}: {row}")])).transpose()
+        let preloaded = || check(api, Some("--preload")).map(|row| row.map(|row| row + ", under --preload"));
+        let checked = match *api {
+            "level_zero" => preloaded(),
+            // The loader may have no layers.
+            "opencl" => check(api, None).or_else(|_| preloaded()),
+            _ => check(api, None),
+        };
+        checked.context(*api).map(|row| row.map(|row| vec![format!("{api}: {row}")])).transpose()
     })
 }
 
-fn check(api: &str) -> Result<Option<String>> {
+fn check(api: &str, option: Option<&str>) -> Result<Option<String>> {
     let (store, launchtrace) = (tempfile::tempdir()?, std::env::current_exe()?);
     let mut run = Command::new(&launchtrace);
-    run.args(["run", "--endpoint", "", "--data"]).arg(store.path()).args((api == "level_zero").then_some("--preload"));
+    run.args(["run", "--endpoint", "", "--data"]).arg(store.path()).args(option);
     let ended = run
         .arg("--")
         .arg(&launchtrace)
@@ -67,7 +74,8 @@ fn check(api: &str) -> Result<Option<String>> {
         }
     }
     let [(texts, [global, local, duration_ns])] = &rows[..] else {
-        anyhow::bail!("one launch gave {} rows", rows.len())
+        let cause = said.lines().find(|line| line.contains("dropped:")).unwrap_or("the hook saw no gap");
+        anyhow::bail!("one launch gave {} rows; {cause}", rows.len())
     };
     let is_right =
         *texts == [api, "probe", "complete"] && (*global, *local) == (Some(GROUPS * GROUP_SIZE), Some(GROUP_SIZE));
