@@ -19,7 +19,6 @@ use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest
 use support::*;
 use tonic::{Request, Response, Status};
 
-const PROGRAMS: [&[&str]; 2] = [&["clpeak", "--kernel-latency"], &["clblast_test_xaxpy", "-q", "-full_test"]];
 const CLIENTS: usize = 4;
 const ROUNDS: usize = 3;
 const ROUND: Duration = Duration::from_secs(5);
@@ -139,12 +138,21 @@ fn spread(mut rates: Vec<f64>, rows: f64) -> String {
 
 #[tokio::main]
 async fn main() {
+    let sandbox = Sandbox::new();
+    let (source, launch_loop) = (repository("tests/programs/opencl/launch_loop.c"), sandbox.path("launch_loop"));
+    succeed(sandbox.command("cc").arg("-O2").arg(source).args(["-lOpenCL", "-lpthread", "-o"]).arg(&launch_loop));
+    // Launches alone; a wait after each launch; and mostly transfers.
+    let programs: [&[&str]; 3] = [
+        &[launch_loop.to_str().unwrap(), "50000"],
+        &["clpeak", "--kernel-latency"],
+        &["clblast_test_xaxpy", "-q", "-full_test"],
+    ];
     let mut recordings = Vec::new();
-    for program in PROGRAMS {
+    for program in programs {
         recordings.push(record(program).await);
     }
     pin(std::process::id(), "1");
-    for (program, (batches, exports)) in PROGRAMS.iter().zip(recordings) {
+    for (program, (batches, exports)) in programs.iter().zip(recordings) {
         let finals = |batch: &Batch| {
             (0..batch.launch_count()).filter(|row| !batch.outcome(batch.launch_columns(), *row).open).count()
         };

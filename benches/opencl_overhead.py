@@ -68,9 +68,7 @@ class Bench:
 
     def run(self, launches: int, options: list[str], traced: bool) -> Sample:
         with tempfile.TemporaryDirectory(dir=self.folder) as store:
-            tracer = (
-                [str(self.launchtrace), "run", "--data", store, "--"] if traced else []
-            )
+            tracer = [str(self.launchtrace), "run", "--data", store, "--"] if traced else []
             result = subprocess.run(
                 [*tracer, str(self.loop), str(launches), *options],
                 env={**os.environ, "OCL_ICD_VENDORS": str(self.folder)},
@@ -79,17 +77,13 @@ class Bench:
                 check=True,
             )
         if traced and "advance" not in result.stderr:
-            sys.exit(
-                f"the summary does not show the kernel, so the hook did not run:\n{result.stderr}"
-            )
+            sys.exit(f"the summary does not show the kernel, so the hook did not run:\n{result.stderr}")
         ns_per_launch, peak_kib = result.stdout.split()
         return Sample(float(ns_per_launch), int(peak_kib) / 1024)
 
 
 def show_time(bench: Bench, rounds: int) -> None:
-    print(
-        f"Nanoseconds per launch, median of {rounds} rounds of {TIMED_LAUNCHES:,} launches"
-    )
+    print(f"Nanoseconds per launch, median of {rounds} rounds of {TIMED_LAUNCHES:,} launches")
     print(f"{'':40}{'bare':>8}{'traced':>8}{'added':>8}  range of added")
     for name, options in CASES.items():
         bare, traced = [], []
@@ -97,24 +91,17 @@ def show_time(bench: Bench, rounds: int) -> None:
             bare.append(bench.run(TIMED_LAUNCHES, options, traced=False).ns_per_launch)
             traced.append(bench.run(TIMED_LAUNCHES, options, traced=True).ns_per_launch)
         added = [after - before for before, after in zip(bare, traced, strict=True)]
-        medians = "".join(
-            f"{statistics.median(values):8.0f}" for values in (bare, traced, added)
-        )
+        medians = "".join(f"{statistics.median(values):8.0f}" for values in (bare, traced, added))
         print(f"{name:40}{medians}  {min(added):.0f} to {max(added):.0f}")
 
 
 def show_memory(bench: Bench) -> float:
     """Gives the most that was added, in MiB."""
-    print(
-        "\nPeak resident memory in MiB, spool included, of a program that never waits"
-    )
+    print("\nPeak resident memory in MiB, spool included, of a program that never waits")
     print(f"{'':40}{'bare':>8}{'traced':>8}{'added':>8}  added ns per launch")
     most_mib = 0.0
     for launches in (1_000_000, 10_000_000):
-        bare, traced = (
-            bench.run(launches, ["events", "no-finish"], traced)
-            for traced in (False, True)
-        )
+        bare, traced = (bench.run(launches, ["events", "no-finish"], traced) for traced in (False, True))
         added_mib = traced.peak_mib - bare.peak_mib
         added_ns = traced.ns_per_launch - bare.ns_per_launch
         print(
@@ -125,9 +112,7 @@ def show_memory(bench: Bench) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("launchtrace", type=Path, help="the command to measure")
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()

@@ -3,9 +3,9 @@
 
     benches/sycl_overhead.py target/release/launchtrace [ROUNDS]
 
-It uses the compiler that `scripts/install-packages test` installs. The cases alternate. The hook's
-cases write to a spool that holds every launch and is shipped afterwards, so that on a small
-machine the shipper does not compete with the runtime's threads; "with shipper" is plain `run`.
+It uses the compiler that `scripts/install-packages test` installs. The cases alternate, on one
+core, so that a figure is all the work of a launch whichever thread does it. The hook's spool holds
+every launch and is shipped afterwards, but in "with shipper", which is plain `run`.
 """
 
 import os
@@ -55,7 +55,7 @@ def main(launchtrace: str, rounds: int, scratch: Path) -> None:
     for _ in range(rounds):
         for name, prefix in cases.items():
             with tempfile.TemporaryFile("w+") as output:
-                command = [*prefix, str(program), LAUNCHES]
+                command = ["taskset", "-c", "0", *prefix, str(program), LAUNCHES]
                 subprocess.run(command, env=environment, stdout=output, stderr=subprocess.DEVNULL, check=True)
                 output.seek(0)
                 times[name].append(next(int(line) for line in output if line.strip().isdigit()))
