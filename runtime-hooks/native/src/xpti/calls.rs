@@ -1,5 +1,8 @@
 //! The Unified Runtime calls that are traced, and the places of their parameters.
 
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
 use launchtrace_recorder::{AllocationKind, CommandKind};
 
 /// One end of a transfer.
@@ -62,8 +65,14 @@ const fn command(
     Call::Command(Transfer { kind, source: ends[0], destination: ends[1], bytes, blocking, wait_count })
 }
 
-/// Numbers have been reused from release to release, so the name must match too.
-pub fn call(number: u32) -> Option<(&'static str, Call)> {
+/// Numbers have been reused from release to release, so the name must match too. That is checked once.
+pub fn call<'a>(number: u32, name: impl FnOnce() -> Option<&'a CStr>) -> Option<&'static (&'static str, Call)> {
+    static CHECKED: [OnceLock<Option<(&str, Call)>>; 296] = [const { OnceLock::new() }; _];
+    let check = || known(number).filter(|(known, _)| name().is_some_and(|name| name.to_bytes() == known.as_bytes()));
+    CHECKED.get(number as usize)?.get_or_init(check).as_ref()
+}
+
+fn known(number: u32) -> Option<(&'static str, Call)> {
     use {CommandKind::*, End::*};
     Some(match number {
         17 => ("urEnqueueKernelLaunch", Call::Launch),

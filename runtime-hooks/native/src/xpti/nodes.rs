@@ -15,7 +15,7 @@ pub type WaitList = SmallVec<[WorkId; 4]>;
 #[derive(Default)]
 pub struct Node {
     pub scope: Scope,
-    pub is_host_task: bool,
+
     /// The nodes that it waits for.
     pub after: SmallVec<[u64; 2]>,
     /// The row that it became.

@@ -42,9 +42,10 @@ pub struct Buffer {
 
 /// The task that a thread is enqueueing.
 #[derive(Clone, Copy)]
-pub struct Task<'a> {
+pub struct Task {
     pub node: u64,
-    pub source: Option<(&'a std::ffi::CStr, u32)>,
+    /// Looks up its `file:line`.
+    pub source: fn() -> Option<String>,
 }
 
 /// An enqueue or a wait that has been recorded, and has not returned.
@@ -73,17 +74,15 @@ pub fn trace() -> MutexGuard<'static, Trace> {
 }
 
 impl Trace {
-    pub fn create_node(&mut self, id: u64, is_host_task: bool) {
-        self.nodes.insert(id, Node { scope: recorder::scope(), is_host_task, ..Node::default() });
+    pub fn create_node(&mut self, id: u64) {
+        self.nodes.insert(id, Node { scope: recorder::scope(), ..Node::default() });
     }
 
     /// The runtime tells when it hands a host task to its threads, and not when that runs.
-    pub fn begin_task(&mut self, id: u64) {
-        if self.nodes.get(id).is_some_and(|node| node.is_host_task) {
-            let command = Command::new(Api::Sycl, CommandKind::HostTask, QueueId::NONE);
-            let pending = self.command(0, "host_task", command, &[], Some(Task { node: id, source: None }));
-            recorder::end(pending.work, &Ending::untimed(TimingSource::Unsupported));
-        }
+    pub fn host_task(&mut self, node: u64) {
+        let command = Command::new(Api::Sycl, CommandKind::HostTask, QueueId::NONE);
+        let pending = self.command(0, "host_task", command, &[], Some(Task { node, source: || None }));
+        recorder::end(pending.work, &Ending::untimed(TimingSource::Unsupported));
     }
 
     pub fn create_kernel(&mut self, handle: usize, name: String) {
@@ -145,7 +144,7 @@ impl Trace {
         kernel: usize,
         geometry: Geometry,
         events: &[usize],
-        task: Option<Task<'_>>,
+        task: Option<Task>,
     ) -> Pending {
         let (waits_for, scope) = self.predecessors(events, task);
         let (queue_id, backend) =
@@ -169,8 +168,8 @@ impl Trace {
                     label: None,
                     parameters: &[],
                 });
-                if let Some((file, line)) = task.and_then(|task| task.source) {
-                    recorder::locate_kernel(kernel.id, &format!("{}:{line}", file.to_string_lossy()));
+                if let Some(source) = task.and_then(|task| (task.source)()) {
+                    recorder::locate_kernel(kernel.id, &source);
                 }
             }
             let arguments = kernel.arguments.iter().map(|slot| match slot.argument {
@@ -190,7 +189,7 @@ impl Trace {
         name: &str,
         command: Command<'_>,
         events: &[usize],
-        task: Option<Task<'_>>,
+        task: Option<Task>,
     ) -> Pending {
         let (waits_for, scope) = self.predecessors(events, task);
         let (name, queue_id) = (self.text(name), self.queues.get(queue).map_or(QueueId::NONE, |queue| queue.id));
@@ -228,13 +227,13 @@ impl Trace {
         }
     }
 
-    fn predecessors(&mut self, events: &[usize], task: Option<Task<'_>>) -> (WaitList, Option<Scope>) {
+    fn predecessors(&mut self, events: &[usize], task: Option<Task>) -> (WaitList, Option<Scope>) {
         let mut waits_for = events.iter().filter_map(|event| self.events.get(*event)).collect();
         let scope = task.and_then(|task| self.nodes.begin(task.node, &mut waits_for));
         (waits_for, scope)
     }
 
-    fn note_work(&mut self, task: Option<Task<'_>>, work: WorkId) {
+    fn note_work(&mut self, task: Option<Task>, work: WorkId) {
         if let Some(node) = task.and_then(|task| self.nodes.get(task.node)) {
             node.work = work;
         }

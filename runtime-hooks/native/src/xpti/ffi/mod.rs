@@ -48,6 +48,7 @@ static QUERY_PAYLOAD: OnceLock<QueryPayload> = OnceLock::new();
 thread_local! {
     /// Between a task's begin and its end.
     static TASK: Cell<*const Event> = const { Cell::new(std::ptr::null()) };
+    static HAS_ENQUEUED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The dispatcher calls it for each stream, with that stream's version.
@@ -104,29 +105,35 @@ unsafe extern "C" fn on_graph(point: u16, _: *const Event, event: *const Event, 
     // SAFETY: it is null, or valid until its task has ended.
     let Some(event) = (unsafe { event.as_ref() }) else { return };
     contain(|| match point {
-        NODE_CREATE => {
-            // SAFETY: a payload's name is null or a C string.
-            let name = payload(event).and_then(|payload| unsafe { string(payload.name) });
-            trace().create_node(event.id, name == Some(c"host task"));
-        }
+        NODE_CREATE => trace().create_node(event.id),
         EDGE_CREATE => _ = trace().nodes.get(event.target).map(|node| node.after.push(event.source)),
         TASK_BEGIN => {
             TASK.set(event);
-            trace().begin_task(event.id);
+            HAS_ENQUEUED.set(false);
         }
-        _ => TASK.set(std::ptr::null()),
+        _ => {
+            TASK.set(std::ptr::null());
+            // A payload is dear to look up, and a task that enqueued anything is no host task.
+            // SAFETY: a payload's name is null or a C string.
+            let name = || payload(event).and_then(|payload| unsafe { string(payload.name) });
+            if !HAS_ENQUEUED.get() && name() == Some(c"host task") {
+                trace().host_task(event.id);
+            }
+        }
     });
 }
 
-/// Use it only inside a callback.
-fn current_task<'a>() -> Option<Task<'a>> {
-    // SAFETY: the event is valid until its task ends, which clears it; a file name is null or a C string.
+/// The task that the thread is enqueueing something for.
+fn current_task() -> Option<Task> {
+    HAS_ENQUEUED.set(true);
+    // SAFETY: the event is valid until its task ends, which clears it.
+    unsafe { TASK.get().as_ref() }.map(|event| Task { node: event.id, source: current_source })
+}
+
+fn current_source() -> Option<String> {
+    // SAFETY: as for `current_task`; a file name is null or a C string.
     unsafe {
-        let event = TASK.get().as_ref()?;
-        let located = payload(event).filter(|payload| !matches!(payload.line, 0 | u32::MAX));
-        Some(Task {
-            node: event.id,
-            source: located.and_then(|payload| Some((string(payload.source_file)?, payload.line))),
-        })
+        let located = payload(TASK.get().as_ref()?).filter(|payload| !matches!(payload.line, 0 | u32::MAX))?;
+        Some(format!("{}:{}", string(located.source_file)?.to_string_lossy(), located.line))
     }
 }

@@ -95,12 +95,8 @@ unsafe fn array<'a, T>(pointer: *const T, count: usize) -> Option<&'a [T]> {
 pub unsafe extern "C" fn on_call(point: u16, _: *const Event, _: *const Event, _: u64, function: *const c_void) {
     // SAFETY: both of this stream's points carry a function, whose name is a C string.
     let Some(function) = (unsafe { function.cast::<Function>().as_ref() }) else { return };
-    let is_named = |(name, _): &(&str, Call)| {
-        // SAFETY: as above.
-        let given = unsafe { string(function.name) };
-        given.is_some_and(|given| given.to_bytes() == name.as_bytes())
-    };
-    let Some((name, call)) = calls::call(function.number).filter(is_named) else { return };
+    // SAFETY: as above.
+    let Some(&(name, call)) = calls::call(function.number, || unsafe { string(function.name) }) else { return };
     let depth = DEPTH.get();
     if point == CALL_BEGIN {
         DEPTH.set(depth + 1);
