@@ -31,7 +31,7 @@ fn rotel_gets_a_clblast_programs_launches_over_both_protocols() {
     for (protocol, compression) in [("grpc", "gzip"), ("http/protobuf", "gzip"), ("", "")] {
         let sandbox = Sandbox::new();
         let rotel = Rotel::start(&sandbox);
-        let mut run = sandbox.run(&["--spans-per-trace", "0"], "clblast_test_xaxpy");
+        let mut run = sandbox.run(&[], "clblast_test_xaxpy");
         run.arg("-q").envs([
             ("OTEL_EXPORTER_OTLP_ENDPOINT", if protocol == "grpc" { &*rotel.grpc } else { &rotel.http }),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", protocol),

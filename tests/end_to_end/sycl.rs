@@ -60,8 +60,11 @@ fn check_rows(sandbox: &Sandbox, timing: &str) {
     assert_eq!(arguments, expected);
     assert_eq!(sandbox.scalar("SELECT count(freed_ns) FROM allocations"), 2);
 
-    let commands = sandbox.lines("api, kind, bytes, status", "FROM commands WHERE kind <> 'wait' ORDER BY command_id");
-    let expected = ["fill 4000", "copy 32", "barrier", "host_task", "barrier", "map 1024", "unmap"];
+    // The runtime leaves out a barrier on an in-order queue that happens to be empty.
+    let certain = "FROM commands LEFT JOIN (SELECT queue_id, in_order FROM queues) USING (queue_id)
+                   WHERE kind <> 'wait' AND NOT (kind = 'barrier' AND in_order) ORDER BY command_id";
+    let commands = sandbox.lines("api, kind, bytes, status", certain);
+    let expected = ["fill 4000", "copy 32", "host_task", "barrier", "map 1024", "unmap"];
     assert_eq!(commands, expected.map(|command| format!("sycl {command} complete")));
     let edges = sandbox.lines(
         "later.name, 'after', earlier.name",

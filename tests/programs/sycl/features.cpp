@@ -1,5 +1,5 @@
 // One launch of each kind. It exits with 1 if a result is wrong. With a number, it times that many launches.
-#include <chrono>
+#include <atomic>
 #include <cstdio>
 #include <sycl/sycl.hpp>
 
@@ -11,7 +11,7 @@ class Ranged;
 class First;
 class Second;
 class Timed;
-
+static std::atomic<bool> has_dependant;
 static int time_launches(sycl::queue &queue, int count) {
     int *cell = sycl::malloc_device<int>(1, queue);
     auto launch = [&](int launches) {
@@ -55,10 +55,10 @@ int main(int count, char **words) {
     sycl::event first = unordered.single_task<First>([=] { shared[1] = 5; });
     sycl::event on_host = unordered.submit([&](sycl::handler &group) {
         group.depends_on(first);
-        group.host_task([=] { shared[1] += 1; });
+        group.host_task([=] { for (shared[1] += 1; !has_dependant;) {} });
     });
     sycl::event second = unordered.single_task<Second>(on_host, [=] { shared[1] += 1; });
-    second.wait();
+    has_dependant = true, second.wait();
     unordered.ext_oneapi_submit_barrier({first, second}).wait();
 
     int sum = from_host[7] + shared[327] + shared[463] + shared[0] + shared[1] + sycl::host_accessor(buffer)[79];

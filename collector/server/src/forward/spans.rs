@@ -118,11 +118,14 @@ impl SpanMaker {
         let is_range = matches!(row, WorkRow::Range(_));
         let cap = self.options.per_trace.saturating_mul(1 + u64::from(has_failed || is_range));
         let is_outermost = is_range && work.origin.range_id == 0 && work.origin.trace == 0;
-        if cap != 0 && trace.spans >= cap && !is_outermost {
+        // A program can make dozens of transfers for each launch, and they must not crowd it out.
+        let is_command = matches!(row, WorkRow::Command(_));
+        let is_full = trace.spans >= cap || (is_command && trace.command_spans >= cap.div_ceil(2));
+        if cap != 0 && is_full && !is_outermost {
             self.withheld += 1;
             if !is_range {
                 let launches = if let WorkRow::Command(row) = row { batch.node_count(row) as u64 } else { 1 };
-                trace.sum_up(process, making.resource, parent, work, launches, matches!(row, WorkRow::Command(_)));
+                trace.sum_up(process, making.resource, parent, work, launches, is_command);
             }
             return;
         }
@@ -139,6 +142,7 @@ impl SpanMaker {
         };
         making.spans.extend(parent.root().filter(|_| trace.spans == 0));
         trace.spans += 1;
+        trace.command_spans += u64::from(is_command);
 
         let mut attributes = Attributes::default();
         match row {

@@ -26,6 +26,7 @@ struct Overflow {
 
 pub struct Trace {
     pub spans: u64,
+    pub command_spans: u64,
     last_used: Instant,
     overflow: Option<Box<Overflow>>,
 }
@@ -35,7 +36,8 @@ pub struct Traces(HashMap<[u8; 16], Trace>);
 
 impl Traces {
     pub fn get(&mut self, trace_id: [u8; 16], now: Instant) -> &mut Trace {
-        let trace = self.0.entry(trace_id).or_insert(Trace { spans: 0, last_used: now, overflow: None });
+        let trace =
+            self.0.entry(trace_id).or_insert(Trace { spans: 0, command_spans: 0, last_used: now, overflow: None });
         trace.last_used = now;
         trace
     }
