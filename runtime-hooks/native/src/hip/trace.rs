@@ -8,6 +8,7 @@ use launchtrace_recorder::{self as recorder, *};
 
 use super::abi::Dispatch;
 use super::code_objects::{self, Parameter, Passed};
+use crate::api::state::text;
 use crate::guard::lock;
 
 /// The runtime's own kernels, for copies and fills.
@@ -57,7 +58,6 @@ pub struct Trace {
     code_objects: HashMap<u64, CodeObject>,
     symbols: HashMap<u64, Symbol>,
     running: HashMap<u64, WorkId>,
-    texts: HashMap<String, TextId>,
     unnamed_kernel: KernelId,
 }
 
@@ -125,20 +125,13 @@ impl Trace {
         recorder::end(recorder::launch(&launch, std::iter::empty()), &self.ending(0, error));
     }
 
-    pub fn command(&mut self, name: &str, kind: CommandKind, stream: Option<StreamKey>) -> Command<'static> {
-        Command { name: self.text(name), ..Command::new(Api::Hip, kind, self.only_queue(stream)) }
+    pub fn command(&self, name: &str, kind: CommandKind, stream: Option<StreamKey>) -> Command<'static> {
+        Command { name: text(name), ..Command::new(Api::Hip, kind, self.only_queue(stream)) }
     }
 
     /// How a call ended that began at `began_ns`.
-    pub fn ending(&mut self, began_ns: u64, error: i32) -> Ending {
-        if error == 0 { Ending::on_host(began_ns) } else { Ending::failed(self.text(&format!("hipError {error}"))) }
-    }
-
-    fn text(&mut self, text: &str) -> TextId {
-        match self.texts.get(text) {
-            Some(id) if *id != TextId::NONE => *id,
-            _ => *self.texts.entry(text.to_owned()).insert_entry(recorder::text(text)).get(),
-        }
+    pub fn ending(&self, began_ns: u64, error: i32) -> Ending {
+        if error == 0 { Ending::on_host(began_ns) } else { Ending::failed(text(&format!("hipError {error}"))) }
     }
 
     fn kernel(&mut self, id: u64) -> Option<(KernelId, Arc<[Parameter]>)> {

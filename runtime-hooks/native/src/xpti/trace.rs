@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use foldhash::HashMap;
 use launchtrace_recorder::{self as recorder, *};
 
 use super::nodes::{Node, Nodes, WaitList};
 use super::queues::Queues;
+use crate::api::state::text;
 use crate::guard::lock;
 use crate::handles::Handles;
 use crate::stack::Token;
@@ -64,7 +64,6 @@ pub struct Trace {
     pub kernels: Handles<KernelObject>,
     pub buffers: Handles<Buffer>,
     pub events: Handles<WorkId>,
-    texts: HashMap<String, TextId>,
 }
 
 static TRACE: ProcessLocal<Mutex<Trace>> = ProcessLocal::new();
@@ -192,7 +191,7 @@ impl Trace {
         task: Option<Task>,
     ) -> Pending {
         let (waits_for, scope) = self.predecessors(events, task);
-        let (name, queue_id) = (self.text(name), self.queues.get(queue).map_or(QueueId::NONE, |queue| queue.id));
+        let (name, queue_id) = (text(name), self.queues.get(queue).map_or(QueueId::NONE, |queue| queue.id));
         let work = recorder::command(&Command { name, queue: queue_id, waits_for: &waits_for, scope, ..command });
         self.note_work(task, work);
         let awaited = || match command.kind {
@@ -209,7 +208,7 @@ impl Trace {
         let Pending { work, queue, waits_for, blocks } = pending;
         if result != 0 {
             if token != Token::Taken {
-                recorder::end(work, &Ending::failed(self.text(&format!("ur_result {result}"))));
+                recorder::end(work, &Ending::failed(text(&format!("ur_result {result}"))));
             }
             return;
         }
@@ -236,13 +235,6 @@ impl Trace {
     fn note_work(&mut self, task: Option<Task>, work: WorkId) {
         if let Some(node) = task.and_then(|task| self.nodes.get(task.node)) {
             node.work = work;
-        }
-    }
-
-    fn text(&mut self, text: &str) -> TextId {
-        match self.texts.get(text) {
-            Some(id) if *id != TextId::NONE => *id,
-            _ => *self.texts.entry(text.to_owned()).insert_entry(recorder::text(text)).get(),
         }
     }
 }
