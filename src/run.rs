@@ -5,12 +5,13 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use launchtrace_analysis::{BlackBox, Summary};
-use launchtrace_collector::{Collector, Monitor};
+use launchtrace_collector::{Collector, Monitor, locked};
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::{Batch, Process};
 use launchtrace_recorder::config;
 use launchtrace_shipper::{Channel, Exit, Observer, Orphans, RunDir, Shipper};
@@ -164,14 +165,9 @@ struct Watcher {
     has_exited: Condvar,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Watcher {
     fn note_exit(&self, status: ExitStatus) {
-        let ended_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        *locked(&self.exit) = Some(Exit { ended_ns, code: status.code(), signal: status.signal() });
+        *locked(&self.exit) = Some(Exit { ended_ns: now_ns(), code: status.code(), signal: status.signal() });
         self.has_exited.notify_all();
     }
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use launchtrace_analysis::Window;
+use launchtrace_proto::unix_ns;
 use launchtrace_store::Snapshot;
 
 use crate::options;
@@ -11,13 +12,13 @@ use crate::options;
 #[derive(clap::Args)]
 pub struct Selection {
     #[command(flatten)]
-    pub store: options::Store,
+    store: options::Store,
     /// Only this run [default: the latest, unless a process or a time is given]
     #[arg(long, value_name = "ID|NAME|latest")]
-    pub run: Option<String>,
+    run: Option<String>,
     /// Only this process
     #[arg(long, value_name = "ID|PID")]
-    pub process: Option<String>,
+    process: Option<String>,
     /// Only from this time on: 2026-01-31T12:00:00Z, Unix nanoseconds, or how long ago, such as 10m
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<i64>,
@@ -55,8 +56,7 @@ pub fn moment(text: &str) -> Result<i64> {
     let ago = |age: Duration| SystemTime::now().checked_sub(age);
     let time = humantime::parse_duration(text).ok().and_then(ago).or_else(|| date(text));
     let time = time.context("give a time such as 2026-01-31T12:00:00Z, Unix nanoseconds, or an age such as 10m")?;
-    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Ok(since_epoch.as_nanos().try_into().unwrap_or(i64::MAX))
+    Ok(unix_ns(time).try_into().unwrap_or(i64::MAX))
 }
 
 /// RFC 3339, of which humantime reads only UTC.

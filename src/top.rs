@@ -46,8 +46,8 @@ pub struct Args {
 }
 
 fn interval(text: &str) -> Result<Duration> {
-    let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| (0.1..=60.0).contains(seconds));
-    Ok(Duration::from_secs_f64(seconds.context("give a number of seconds from 0.1 to 60")?))
+    let time = options::duration(text).ok().filter(|time| (0.1..=60.0).contains(&time.as_secs_f64()));
+    time.context("give a number of seconds from 0.1 to 60")
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -10,6 +10,8 @@ pub mod v1 {
     tonic::include_proto!("launchtrace.v1");
 }
 
+use std::time::SystemTime;
+
 pub use check::InvalidBatch;
 pub use rows::{Argument, Execution, Times, cell, referred};
 pub use select::Row;
@@ -19,3 +21,13 @@ pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 
 /// The most that one request may take.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
+
+/// A time as the protocol and the tables give it: in nanoseconds since the Unix epoch.
+pub fn unix_ns(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+/// The wall clock, as [`unix_ns`] gives it.
+pub fn now_ns() -> u64 {
+    unix_ns(SystemTime::now())
+}

@@ -109,10 +109,10 @@ pub fn run(args: Args) -> Result<()> {
         let (stop, settings) =
             (options::stop_requested()?, args.settings(&otlp).map_err(|error| otlp.naming_keys(error))?);
         let cannot = |option: &str, address: &str| format!("cannot listen on {address} (--{option})");
-        for (option, address) in [("listen", &args.listen), ("http", &args.http)] {
-            Listener::check(address, &settings.access).await.with_context(|| cannot(option, address))?;
-        }
         if args.check {
+            for (option, address) in [("listen", &args.listen), ("http", &args.http)] {
+                Listener::check(address, &settings.access).await.with_context(|| cannot(option, address))?;
+            }
             return Ok(());
         }
         let grpc =

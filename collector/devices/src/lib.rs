@@ -5,8 +5,7 @@ mod identity;
 mod nvml;
 mod sysman;
 
-use std::time::SystemTime;
-
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::{DeviceSample, Gpu, ThrottleReason};
 
 pub use identity::{gpu_id, host_name, normalised_pci_address};
@@ -65,8 +64,7 @@ impl Gpus {
             if sample.utilization == Some(0.0) {
                 sample.throttle_reasons = sample.throttle_reasons.and(Some(0));
             }
-            let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            DeviceSample { gpu_id: gpu.id.clone(), sampled_ns: now.as_nanos() as u64, ..sample }
+            DeviceSample { gpu_id: gpu.id.clone(), sampled_ns: now_ns(), ..sample }
         };
         self.described.iter().zip(&self.sensors).map(sample).collect()
     }

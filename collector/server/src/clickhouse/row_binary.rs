@@ -4,6 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::DataType;
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::Batch;
 use launchtrace_store::Table;
 
@@ -31,7 +32,7 @@ impl Encoder {
         let columns = Vec::from_iter(
             fields.zip(rows.columns()).map(|(is_nullable, column)| (is_nullable, column.nulls(), writer(column))),
         );
-        let day = (crate::now_ns() / DAY_NS) as u16;
+        let day = (now_ns() / DAY_NS) as u16;
         for row in 0..rows.num_rows() {
             for (is_nullable, nulls, write) in &columns {
                 let is_null = *is_nullable && nulls.is_some_and(|nulls| nulls.is_null(row));

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use foldhash::HashMap;
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::Batch;
 use launchtrace_store::OpenRows;
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -109,7 +110,7 @@ impl Forwarder {
     }
 
     async fn send_overdue(&mut self) {
-        let overdue_ns = crate::now_ns().saturating_sub(OVERDUE.as_nanos() as u64);
+        let overdue_ns = now_ns().saturating_sub(OVERDUE.as_nanos() as u64);
         for batch in std::mem::take(&mut self.open).into_batches() {
             if let Some(resource) = self.resources.get(&batch.process_id()).cloned() {
                 self.send_rows(&batch, &resource, overdue_ns).await;

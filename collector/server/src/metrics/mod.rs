@@ -12,13 +12,14 @@ mod workloads;
 
 use std::sync::Mutex;
 
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::Batch;
 
 pub use otlp::{MetricExport, Pusher};
 pub use pipeline::{Counters, Progress};
 pub use text::Flavour;
 
-use crate::{locked, now_ns};
+use crate::locked;
 use model::{Families, Family};
 
 pub struct Metrics {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use launchtrace_proto::now_ns;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::metrics::v1::{self as otlp, exemplar, metric::Data, number_data_point};
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -13,7 +14,6 @@ use tokio::task::JoinHandle;
 use super::Metrics;
 use super::model::{BUCKETS, Durations, Family, Kind, Point, Value, bound_ns, seconds};
 use crate::forward::attributes::Attributes;
-use crate::now_ns;
 use crate::otlp::{Attempt, Otlp, Signal, Transport, scope};
 use crate::retry::Complaints;
 
@@ -29,7 +29,7 @@ pub struct MetricExport {
 impl MetricExport {
     /// From the `OTEL_*` variables. `None` if no endpoint is set, or exporting is switched off.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
-        let text = variable("OTEL_METRIC_EXPORT_INTERVAL").unwrap_or("60000".into());
+        let text = variable("OTEL_METRIC_EXPORT_INTERVAL").filter(|text| !text.is_empty()).unwrap_or("60000".into());
         let milliseconds = text.trim().parse().ok().filter(|milliseconds| *milliseconds > 0);
         let milliseconds: u32 = milliseconds
             .with_context(|| format!("OTEL_METRIC_EXPORT_INTERVAL is {text:?}, which is no number of milliseconds"))?;

@@ -4,11 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::Batch;
 use launchtrace_store::{Backlog, Upkeep};
 
 use super::model::{Families, Labels, label, seconds};
-use crate::{SpanReport, locked, now_ns};
+use crate::{SpanReport, locked};
 
 #[derive(Default)]
 pub struct Counters {

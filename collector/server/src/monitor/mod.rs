@@ -6,13 +6,14 @@ use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use launchtrace_devices::{Gpus, host_name, normalised_pci_address};
+use launchtrace_proto::now_ns;
 use launchtrace_proto::v1::ingest_service_client::IngestServiceClient;
 use launchtrace_proto::v1::{Batch, Device, DeviceSample, Gap, Gpu, Process, SendRequest};
 use launchtrace_shipper::{Channel, Observer};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::{locked, now_ns};
+use crate::locked;
 use throttling::History;
 
 /// How long a batch waits to learn which GPUs there are. Its devices are described again in the next.
