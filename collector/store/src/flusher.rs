@@ -71,7 +71,7 @@ impl Flusher {
         let mut manifest = self.dir.manifest()?;
         for number in manifest.next_log..end {
             let drafted = draft.take_if(|draft| draft.log == number && draft.rows.is_some());
-            if let Some((segment, open)) = drafted.map_or_else(|| self.read_next_log(&manifest), Ok)?.rows {
+            if let Some((segment, open)) = drafted.map_or_else(|| self.read_next_log(&mut manifest), Ok)?.rows {
                 if !segment.is_empty() {
                     segment.finish()?.write_to(&self.dir.segment(number))?;
                     manifest.segments.push(number);
@@ -83,11 +83,12 @@ impl Flusher {
         self.root.delete_spent_logs(&self.dir)
     }
 
-    fn read_next_log(&self, manifest: &Manifest) -> Result<Draft> {
+    fn read_next_log(&self, manifest: &mut Manifest) -> Result<Draft> {
         let (mut draft, mut log) = (Draft::after(manifest), LogReader::open(&self.dir.log(manifest.next_log), 0)?);
         while let Some(batch) = log.next_batch()? {
             draft.add(&batch);
         }
+        manifest.log_losses_ns.extend(log.loss_ns);
         Ok(draft)
     }
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use launchtrace_proto::v1::Batch;
+use launchtrace_proto::{now_ns, unix_ns};
 use prost::Message;
 
 use crate::error::{At, Error, Result};
@@ -32,6 +33,9 @@ pub struct Manifest {
     /// What expired segments said of processes that lived on.
     #[prost(message, repeated, tag = "4")]
     pub carried: Vec<ProcessEntry>,
+    /// For each flushed log that had lost batches to damage, when it was last written.
+    #[prost(fixed64, repeated, tag = "5")]
+    pub log_losses_ns: Vec<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -209,6 +213,11 @@ impl WriterDir {
 
 fn log_of_cursor(name: &str) -> Option<u64> {
     name.strip_suffix(".cursor")?.split('.').next()?.parse().ok()
+}
+
+/// A time by which all that is in a file had happened, in Unix nanoseconds.
+pub fn written_ns(path: &Path) -> u64 {
+    path.metadata().and_then(|status| status.modified()).map_or_else(|_| now_ns(), unix_ns)
 }
 
 pub fn remove_if_there(path: &Path) -> Result<()> {

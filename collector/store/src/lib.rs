@@ -6,7 +6,7 @@
 //! tails.lock                  shared by live views; a log then stays a few seconds longer
 //! writers/N/                  one live writer each, and taken over when it dies
 //!   lock
-//!   manifest                  the segments, the first log not in one, and the rows still open
+//!   manifest                  the segments, the first log not in one, open rows, and what logs lost
 //!   7.log                     batches as they arrived
 //!   7.DESTINATION.cursor      how much of the log was forwarded there
 //!   6.segment/                an index, and Parquet files

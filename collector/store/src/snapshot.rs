@@ -12,13 +12,13 @@ use launchtrace_proto::{Row, cell};
 
 use crate::described;
 use crate::error::{Error, Result};
-use crate::layout::{Root, WriterDir};
+use crate::layout::{Root, WriterDir, written_ns};
 use crate::log::LogReader;
 use crate::open_rows::OpenRows;
 use crate::rows::{Cell, Rows, cells};
 use crate::scan::{Part, Scan};
 use crate::schema::{File, Table};
-use crate::segment::{Index, Keep, ProcessEntry, SegmentBuilder, Source, is_set_aside};
+use crate::segment::{Index, Keep, ProcessEntry, SegmentBuilder, Source, index_path, is_set_aside};
 
 type ProcessId = [u8; 16];
 
@@ -55,6 +55,8 @@ pub struct Snapshot {
     segments: Vec<Segment>,
     /// Their rows are counted in `gaps`.
     damaged: Vec<Segment>,
+    /// Damage that hides whose rows were lost, and how many: the gap's reason, and when the file was written.
+    unknown_losses: Vec<(&'static str, u64)>,
     /// When narrowed, the time that the processes lived.
     sampled: Option<Range<u64>>,
     _files_held: Option<std::fs::File>,
@@ -95,6 +97,7 @@ impl Snapshot {
     fn add_writer(&mut self, writer: usize, dir: &WriterDir) -> Result<OpenRows> {
         let (manifest, mut open) = (dir.manifest()?, OpenRows::default());
         manifest.open.iter().for_each(|batch| open.absorb(batch));
+        let mut log_losses_ns = manifest.log_losses_ns;
         for number in manifest.segments {
             self.add_stored_segment(writer, dir.segment(number))?;
         }
@@ -105,7 +108,9 @@ impl Snapshot {
                 segment.add(&batch);
             }
             self.add_segment(writer, segment.finish()?.into_parts());
+            log_losses_ns.extend(log.loss_ns);
         }
+        self.unknown_losses.extend(log_losses_ns.into_iter().map(|written_ns| ("log_damaged", written_ns)));
         for carried in manifest.carried {
             self.processes.entry(carried.id()).and_modify(|known| _ = known.entry.queues.splice(..0, carried.queues));
         }
@@ -114,7 +119,11 @@ impl Snapshot {
 
     fn add_stored_segment(&mut self, writer: usize, dir: PathBuf) -> Result<()> {
         match Source::open(dir.clone()) {
-            Err(error @ Error::Damaged { .. }) => tracing::warn!("{error}"),
+            Err(error @ Error::Damaged { .. }) => {
+                tracing::warn!("{error}");
+                let dated_by = Some(index_path(&dir)).filter(|index| index.exists()).unwrap_or(dir);
+                self.unknown_losses.push(("segment_damaged", written_ns(&dated_by)));
+            }
             opened => {
                 self.add_segment(writer, opened?);
                 if is_set_aside(&dir) {
@@ -208,6 +217,8 @@ impl Snapshot {
             start.saturating_sub(SAMPLE_MARGIN_NS)..kept().map(end).max().unwrap_or(0).saturating_add(SAMPLE_MARGIN_NS);
         let used: HashSet<_> =
             kept().flat_map(|known| &known.entry.devices).map(|device| device.gpu_id.clone()).collect();
+        // A file that was written before they began had nothing of theirs.
+        self.unknown_losses.retain(|(_, written_ns)| *written_ns >= sampled.start);
         self.sampled = Some(sampled);
         self.processes.retain(|_, Known { entry, .. }| {
             !entry.process.is_monitor || entry.gpus.iter().any(|gpu| used.contains(&gpu.id))
@@ -219,11 +230,20 @@ impl Snapshot {
     pub fn set_aside_damaged(&mut self) {
         let is_damaged = |Segment { source, stretches }: &mut Segment| {
             let is_wanted = stretches.iter().flatten().any(|stretch| self.processes.contains_key(&stretch.process));
-            let mut files = File::ALL.into_iter().filter(|file| is_wanted && source.has(*file));
-            let damage = files.find_map(|file| {
-                source.read(file, &[], None).err().filter(|error| matches!(error, Error::Damaged { .. }))
-            });
-            damage.inspect(|error| tracing::warn!("{error}")).is_some()
+            if !is_wanted {
+                return false;
+            }
+            let mut files = File::ALL.into_iter().filter(|file| source.has(*file));
+            match (files.try_for_each(|file| source.read(file, &[], None).map(drop)), source) {
+                (Err(error @ Error::Damaged { .. }), _) => {
+                    tracing::warn!("{error}");
+                    return true;
+                }
+                // Scans need not check them again.
+                (Ok(()), Source::Disk { checksums, .. }) => *checksums = Arc::default(),
+                _ => {}
+            }
+            false
         };
         self.damaged.extend(self.segments.extract_if(.., is_damaged));
     }
@@ -237,7 +257,7 @@ impl Snapshot {
         });
         let ready = match table.files() {
             [] => Some(described::table(table, self.processes.values().map(|known| &known.entry))),
-            _ => (table == Table::Gaps && !self.damaged.is_empty()).then(|| self.damage_gaps()),
+            _ => (table == Table::Gaps).then(|| self.damage_gaps()).filter(|gaps| gaps.len() > 0),
         };
         scans.extend(ready.map(Rows::finish).transpose()?.map(|rows| Scan(Part::Ready(rows))));
         Ok(scans)
@@ -257,18 +277,30 @@ impl Snapshot {
         self.segments.iter().flat_map(|segment| table.files().iter().filter_map(|file| scan(segment, *file))).collect()
     }
 
-    /// Only the damaged files know how many nodes each replay had.
     fn damage_gaps(&self) -> Rows {
         let mut gaps = Rows::new(Table::Gaps.schema());
-        let lost = [(File::Launches, "launches"), (File::Replays, "launches"), (File::Commands, "commands")];
+        let lost = [
+            (File::Launches, "launches"),
+            (File::Replays, "launches"),
+            (File::Gaps, "launches"),
+            (File::Commands, "commands"),
+            (File::Allocations, "definitions"),
+            (File::Ranges, "ranges"),
+            (File::Dependencies, "dependencies"),
+            (File::Samples, "samples"),
+        ];
         for (segment, (file, what)) in self.damaged.iter().flat_map(|segment| lost.map(|lost| (segment, lost))) {
             for Stretch { process, rows, time } in &segment.stretches[file as usize] {
                 if self.processes.contains_key(process) {
-                    let count = (file != File::Replays).then_some(rows.len() as u64);
+                    // Only the damaged files know how many launches a replay or a gap stood for.
+                    let count = (!matches!(file, File::Replays | File::Gaps)).then_some(rows.len() as u64);
                     let [from, until] = [time.start, time.end].map(Cell::non_zero);
                     gaps.push(&cells![&hex::encode(process), from, until, "segment_damaged", what, count]);
                 }
             }
+        }
+        for (reason, _) in &self.unknown_losses {
+            gaps.push(&cells![Cell::Null, Cell::Null, Cell::Null, *reason, "launches", Cell::Null]);
         }
         gaps
     }

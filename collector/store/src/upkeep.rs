@@ -5,6 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use launchtrace_proto::unix_ns;
+
 use crate::error::{At, Error, Result};
 use crate::flusher::Flusher;
 use crate::layout::{FIRST_MERGED, Manifest, WriterDir};
@@ -128,16 +130,16 @@ fn items(writer: &WriterDir) -> Result<Vec<Item>> {
     Ok(segments.chain(logs).collect())
 }
 
+/// `items` are in order of age.
 fn expire<'a>(dir: &WriterDir, items: impl Iterator<Item = &'a Item>, upkeep: &mut Upkeep) -> Result<()> {
     let (logs, segments): (Vec<_>, Vec<&Item>) = items.partition(|item| item.kind == Kind::OwedLog);
     for log in logs {
         dir.abandon_log(log.number)?;
         upkeep.abandoned_logs += 1;
     }
-    if segments.is_empty() {
-        return Ok(());
-    }
+    let Some(newest) = segments.last() else { return Ok(()) };
     let mut manifest = dir.manifest()?;
+    manifest.log_losses_ns.retain(|written_ns| *written_ns > unix_ns(newest.written));
     for item in &segments {
         carry_queues(&mut manifest, dir, item.number)?;
     }
@@ -175,9 +177,15 @@ fn compact(dir: &WriterDir, mut small: &[&Item], widest_span: Duration) -> Resul
         let (group, later) = small.split_at(small.iter().take_while(fits).count());
         small = if group.len() < FEWEST_MERGED { rest } else { later };
         if let Some(newest) = group.last().filter(|_| group.len() >= FEWEST_MERGED) {
-            match merge(dir, &Vec::from_iter(group.iter().map(|item| item.number)), newest.written) {
+            // A segment with a damaged index is not set aside, and would fail its group's merge in every round.
+            let has_index = |part: &u64| !matches!(Source::open(dir.segment(*part)), Err(Error::Damaged { .. }));
+            let parts = Vec::from_iter(group.iter().map(|item| item.number).filter(has_index));
+            if parts.len() < FEWEST_MERGED {
+                continue;
+            }
+            match merge(dir, &parts, newest.written) {
                 Err(error @ Error::Damaged { .. }) => tracing::warn!("{error}"),
-                done => merged += done.map(|()| group.len() as u64)?,
+                done => merged += done.map(|()| parts.len() as u64)?,
             }
         }
     }
