@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use launchtrace_proto::v1::{Batch, DeviceSample, Gpu, ThrottleReason};
 
 use super::model::{Families, label, with};
@@ -16,9 +17,10 @@ pub struct Health(BTreeMap<String, (Gpu, DeviceSample, u64)>);
 
 impl Health {
     pub fn add(&mut self, batch: &Batch, now_ns: u64) {
+        let latest = HashMap::from_iter(batch.samples.iter().map(|sample| (&sample.gpu_id, sample)));
         for gpu in batch.gpus.iter().take(MAX_GPUS) {
-            let latest = batch.samples.iter().rfind(|sample| sample.gpu_id == gpu.id);
-            if let Some(sample) = latest.filter(|_| self.0.len() < MAX_GPUS || self.0.contains_key(&gpu.id)) {
+            let has_room = self.0.len() < MAX_GPUS || self.0.contains_key(&gpu.id);
+            if let Some(sample) = latest.get(&gpu.id).copied().filter(|_| has_room) {
                 self.0.insert(gpu.id.clone(), (gpu.clone(), sample.clone(), now_ns));
             }
         }

@@ -4,13 +4,13 @@ use launchtrace_proto::Execution;
 use launchtrace_proto::v1::{Batch, Shape, Size, Status};
 
 use super::model::{BUCKETS, Durations, Exemplar, Families, Labels, with};
+use super::work::{ByStatus, add_to};
 use crate::forward::parents::{Parents, span_id};
 
 pub struct Kernel {
     since_ns: u64,
     pub used_ns: u64,
-    /// By [`Status`].
-    launches: [u64; 3],
+    launches: ByStatus,
     durations: Durations,
     /// The global and local size of its latest launch.
     geometry: [Option<Size>; 2],
@@ -28,8 +28,8 @@ impl Kernel {
     }
 
     /// Counts launches that have ended. `shape` is the latest one's.
-    pub fn count(&mut self, launches: [u64; 3], shape: Shape, now_ns: u64) {
-        self.launches.iter_mut().zip(launches).for_each(|(total, more)| *total += more);
+    pub fn count(&mut self, launches: ByStatus, shape: Shape, now_ns: u64) {
+        add_to(&mut self.launches, launches);
         (self.geometry, self.used_ns) = ([shape.global, shape.local], now_ns);
     }
 

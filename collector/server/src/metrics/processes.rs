@@ -23,7 +23,7 @@ pub struct Live {
     owner: Labels,
     devices: HashMap<u64, Labels>,
     /// For each device, the latest end that is counted as busy time.
-    pub busy_until_ns: HashMap<u64, u64>,
+    busy_until_ns: HashMap<u64, u64>,
     /// Each one's device and size.
     allocations: HashMap<u64, (u64, u64)>,
     /// Each one's time of queueing, device and kernel.
@@ -37,6 +37,12 @@ impl Live {
         self.owner.iter().chain(self.devices.get(&device_id).into_iter().flatten()).cloned().collect()
     }
 
+    /// `None` for a device past the limit.
+    pub fn busy_until_ns(&mut self, device_id: u64) -> Option<&mut u64> {
+        let has_room = self.busy_until_ns.len() < MAX_DEVICES || self.busy_until_ns.contains_key(&device_id);
+        has_room.then(|| self.busy_until_ns.entry(device_id).or_default())
+    }
+
     fn note_open_rows(&mut self, batch: &Batch) {
         for row in &batch.allocations {
             match row.open && self.allocations.len() < MAX_OPEN {
@@ -47,15 +53,17 @@ impl Live {
         if self.running.is_empty() && !batch.has_open_rows() {
             return;
         }
-        let kernel = |row| referred(&batch.kernels, batch.shape(row).kernel).map_or("", |kernel| &kernel.name);
+        // A name can be megabytes long, so its label is made once.
+        let names = Vec::from_iter(batch.kernels.iter().map(|kernel| label(&kernel.name)));
+        let kernel = |row| referred(&names, batch.shape(row).kernel).cloned().unwrap_or_default();
         self.note_work(batch, batch.launch_columns(), |row| Some(kernel(row)));
-        self.note_work(batch, batch.command_columns(), |row| (batch.node_count(row) > 0).then_some("(graph)"));
+        self.note_work(batch, batch.command_columns(), |row| (batch.node_count(row) > 0).then(|| "(graph)".into()));
     }
 
-    fn note_work<'a>(&mut self, batch: &Batch, columns: &Executions, name: impl Fn(usize) -> Option<&'a str>) {
+    fn note_work(&mut self, batch: &Batch, columns: &Executions, name: impl Fn(usize) -> Option<Arc<str>>) {
         for (row, work) in (0..columns.id.len()).map(|row| (row, batch.execution(columns, row))) {
             let queued_ns = work.times.queued.filter(|_| work.outcome.open && self.running.len() < MAX_OPEN);
-            match queued_ns.and_then(|queued_ns| Some((queued_ns, work.origin.device_id, label(name(row)?)))) {
+            match queued_ns.and_then(|queued_ns| Some((queued_ns, work.origin.device_id, name(row)?))) {
                 Some(running) => self.running.insert(work.id, running),
                 None => self.running.remove(&work.id),
             };
@@ -76,9 +84,9 @@ fn owner(process: &Process) -> Labels {
     labels.into_iter().filter_map(|(name, value)| Some((name, label(value?)))).collect()
 }
 
-fn device_labels(device: &Device) -> (u64, Labels) {
+fn device_labels(device: &Device) -> Labels {
     let labels = [("device", &device.name), ("gpu", &device.gpu_id)].into_iter().filter(|(_, value)| !value.is_empty());
-    (device.id, labels.map(|(name, value)| (name, label(value))).collect())
+    labels.map(|(name, value)| (name, label(value))).collect()
 }
 
 #[derive(Default)]
@@ -103,8 +111,11 @@ impl Processes {
         let has_room = self.live.len() < MAX_PROCESSES || self.live.contains_key(&batch.process_id());
         let live = if has_room { self.live.entry(batch.process_id()).or_default() } else { &mut self.surplus };
         (live.owner, live.heard_ns) = (batch.process.as_ref().map(owner).unwrap_or_default(), now_ns);
-        live.devices
-            .extend(batch.devices.iter().take(MAX_DEVICES.saturating_sub(live.devices.len())).map(device_labels));
+        for device in &batch.devices {
+            if live.devices.len() < MAX_DEVICES || live.devices.contains_key(&device.id) {
+                live.devices.insert(device.id, device_labels(device));
+            }
+        }
         live.note_open_rows(batch);
         live
     }

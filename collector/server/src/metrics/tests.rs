@@ -1,7 +1,7 @@
 use launchtrace_proto::v1::*;
 
 use super::model::{BUCKETS, Durations, bound_ns};
-use super::{Flavour, Metrics};
+use super::{Flavour, MetricExport, Metrics};
 
 /// One complete launch for each name, 1,000 ns long and 500 ns after the one before.
 fn batch(service: &str, names: impl Iterator<Item = String>) -> Batch {
@@ -53,6 +53,59 @@ fn series_stay_bounded_and_sums_exact_under_many_kernels_and_services() {
         Vec::from_iter(text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap().0));
     assert!(series.len() < 20_000 && series.iter().all(|name| name.len() < 300), "{}", series.len());
     assert_eq!(std::collections::HashSet::<_>::from_iter(&series).len(), series.len());
+}
+
+/// One replay on each device, of a graph whose nodes all launch `k`.
+fn replays(devices: u32, nodes: usize) -> Batch {
+    let executions = Executions {
+        id: (1..=devices).map(|row| u64::from(row) << 21).collect(),
+        origin: (1..=devices).collect(),
+        ..Executions::default()
+    };
+    let ids = 1..=u64::from(devices);
+    Batch {
+        launches: None,
+        commands: Some(Commands { executions: Some(executions), action: vec![1; devices as usize] }),
+        actions: vec![Action { graph: 1, ..Action::default() }],
+        graphs: vec![Graph { shape: vec![1; nodes], ..Graph::default() }],
+        origins: ids.clone().map(|device_id| Origin { device_id, ..Origin::default() }).collect(),
+        devices: ids.map(|id| Device { id, name: format!("d{id}"), ..Device::default() }).collect(),
+        ..batch("a", ["k".to_owned()].into_iter())
+    }
+}
+
+/// Were the time a product of two of the batch's sizes, it would be many minutes.
+fn text_in_time(batch: &Batch) -> String {
+    let (metrics, start) = (Metrics::new(Some(1000), &[]), std::time::Instant::now());
+    metrics.add(batch);
+    assert!(start.elapsed().as_secs() < 20, "{:?}", start.elapsed());
+    metrics.text(Flavour::Prometheus)
+}
+
+#[test]
+fn a_graph_that_is_replayed_on_many_devices_is_counted_exactly_and_in_time() {
+    let few = text_in_time(&replays(40, 100));
+    assert_eq!(sum(&few, r#"launchtrace_launches_total{service="a",device="d40","#), 100.0);
+    assert_eq!(sum(&text_in_time(&replays(1 << 14, 1 << 18)), "launchtrace_launches_total{"), (1u64 << 32) as f64);
+}
+
+#[test]
+fn a_long_name_is_read_once_however_many_devices_and_open_launches_have_it() {
+    let mut batch = batch("a", (0..50_000).map(|_| String::new()));
+    batch.kernels[0].name = "k".repeat(4 << 20);
+    batch.origins = (1..=50_000).map(|device_id| Origin { device_id, ..Origin::default() }).collect();
+    let launches = batch.launches.as_mut().unwrap();
+    let executions = launches.executions.as_mut().unwrap();
+    (executions.origin, executions.queued_ns) = (launches.shape.clone(), vec![1; 50_000]);
+    launches.shape.fill(1);
+    assert_eq!(sum(&text_in_time(&batch), "launchtrace_launches_total{"), 50_000.0);
+    batch.outcomes[0].open = true;
+    assert!(text_in_time(&batch).contains("launchtrace_oldest_unfinished_launch_seconds{"));
+}
+
+#[test]
+fn an_empty_export_interval_is_an_unset_one() {
+    assert!(MetricExport::from_variables(|_| Some(String::new())).unwrap().is_none());
 }
 
 #[test]

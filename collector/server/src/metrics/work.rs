@@ -1,8 +1,21 @@
 //! Sums up one batch, for each of its devices.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use launchtrace_proto::v1::{Action, Batch, Executions, Outcome, Status, Timing};
 use launchtrace_proto::{cell, referred};
+
+/// How many nodes a batch may count again, for graphs that it replays on several devices. Past that a
+/// graph's launches count under no device, so that the time does not grow as replays times nodes.
+const MAX_REPEATED_NODES: usize = 1 << 20;
+
+/// A number for each [`Status`].
+pub type ByStatus = [u64; 3];
+
+pub fn add_to(totals: &mut ByStatus, more: ByStatus) {
+    totals.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+}
 
 /// What one batch did on one device.
 #[derive(Default)]
@@ -16,7 +29,7 @@ pub struct Work {
 
 #[derive(Default)]
 pub struct Launches {
-    pub by_status: [u64; 3],
+    pub by_status: ByStatus,
     /// Rows and durations.
     pub timed: Vec<(usize, u64)>,
     pub last_shape: u32,
@@ -48,9 +61,8 @@ impl<'a> Ended<'a> {
 
 impl Work {
     #[inline]
-    fn add_launches(&mut self, batch: &Batch, shape: u32, status: Status, count: u64) -> &mut Launches {
+    fn launches_of(&mut self, batch: &Batch, shape: u32) -> &mut Launches {
         let launches = self.kernels.entry(referred(&batch.shapes, shape).map_or(0, |shape| shape.kernel)).or_default();
-        launches.by_status[status as usize] += count;
         launches.last_shape = shape;
         launches
     }
@@ -63,11 +75,14 @@ impl Work {
     }
 
     pub fn by_device(batch: &Batch) -> HashMap<u64, Self> {
-        let (mut all, mut replays) = (HashMap::<u64, Self>::default(), HashMap::<_, u64>::default());
+        let mut all = HashMap::<u64, Self>::default();
+        // By graph, and then by device.
+        let mut replays = BTreeMap::<u32, HashMap<u64, ByStatus>>::new();
         for launch in Ended::all(batch, batch.launch_columns()) {
             let work = all.entry(launch.device).or_default();
             work.add_time(&launch, 1);
-            let launches = work.add_launches(batch, batch.launch_references(launch.row).0, launch.outcome.status(), 1);
+            let launches = work.launches_of(batch, batch.launch_references(launch.row).0);
+            launches.by_status[launch.outcome.status() as usize] += 1;
             launches.timed.extend(launch.interval.map(|(start, end)| (launch.row, end - start)));
         }
         for command in Ended::all(batch, batch.command_columns()) {
@@ -79,15 +94,24 @@ impl Work {
                 work.transferred[kind] = work.transferred[kind].saturating_add(action.bytes.unwrap_or(0));
             }
             if action.graph != 0 {
-                *replays.entry((device, action.graph, status)).or_default() += 1;
+                replays.entry(action.graph).or_default().entry(device).or_default()[status as usize] += 1;
             }
         }
-        for ((device, graph, status), count) in replays {
-            let (work, nodes) = (all.entry(device).or_default(), referred(&batch.graphs, graph));
-            nodes
-                .iter()
-                .flat_map(|graph| &graph.shape)
-                .for_each(|shape| _ = work.add_launches(batch, *shape, status, count));
+        let mut spare_nodes = MAX_REPEATED_NODES;
+        for (graph, mut by_device) in replays {
+            let nodes = referred(&batch.graphs, graph).map_or(&[][..], |graph| &graph.shape);
+            match spare_nodes.checked_sub((by_device.len() - 1) * nodes.len()) {
+                Some(left) => spare_nodes = left,
+                None => {
+                    let mut all_replays = ByStatus::default();
+                    by_device.drain().for_each(|(_, replays)| add_to(&mut all_replays, replays));
+                    by_device.insert(0, all_replays);
+                }
+            }
+            for (device, replays) in by_device {
+                let work = all.entry(device).or_default();
+                nodes.iter().for_each(|shape| add_to(&mut work.launches_of(batch, *shape).by_status, replays));
+            }
         }
         all
     }

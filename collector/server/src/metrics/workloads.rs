@@ -71,10 +71,12 @@ impl Workloads {
     }
 
     pub fn add(&mut self, batch: &Batch, process: &mut Live, now_ns: u64) {
+        // A name can be megabytes long, so its label is made once.
+        let keys = Vec::from_iter(batch.kernels.iter().map(|kernel| [label(&kernel.api), label(&kernel.name)]));
         for (device, work) in Work::by_device(batch) {
             let (mut kernels, max_kernels, mut unnamed) = (self.kernels, self.max_kernels, 0);
             let workload = self.get(process.workload(device), now_ns);
-            workload.busy_ns += busy_ns(work.intervals, process.busy_until_ns.entry(device).or_default());
+            workload.busy_ns += busy_ns(work.intervals, process.busy_until_ns(device).unwrap_or(&mut 0));
             workload.throttled += work.throttled;
             workload
                 .transferred
@@ -82,8 +84,7 @@ impl Workloads {
                 .zip(work.transferred)
                 .for_each(|(total, more)| *total = total.saturating_add(more));
             for (reference, launches) in work.kernels {
-                let named = referred(&batch.kernels, reference).map(|kernel| [label(&kernel.api), label(&kernel.name)]);
-                let mut key = named.unwrap_or_default();
+                let mut key = referred(&keys, reference).cloned().unwrap_or_default();
                 let mut shape = referred(&batch.shapes, launches.last_shape).copied().unwrap_or_default();
                 if !workload.kernels.contains_key(&key) {
                     // One workload gets at most half of the places that the others have left.
