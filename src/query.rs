@@ -56,13 +56,14 @@ pub fn run(mut args: Args) -> Result<()> {
             .take(MAX_SQL_BYTES as u64 + 1)
             .read_to_string(&mut args.sql)
             .context("cannot read the query")?;
-        args.sql = args.sql.trim_start_matches('\u{feff}').to_owned();
     }
     ensure!(
         args.sql.len() <= MAX_SQL_BYTES,
         "the query has {} bytes or more, and the limit is {MAX_SQL_BYTES}",
         args.sql.len()
     );
+    // After the check, or a query that was cut at the limit would pass it.
+    args.sql = args.sql.trim_start_matches('\u{feff}').to_owned();
     crate::child::die_of_broken_pipes();
     let (out, mut runtime) =
         (std::io::BufWriter::new(std::io::stdout().lock()), tokio::runtime::Builder::new_multi_thread());

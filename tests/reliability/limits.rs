@@ -83,3 +83,11 @@ fn requests_past_the_limits_are_refused_within_a_cap_on_memory() {
     collector.stop();
     assert_eq!(sandbox.scalar("SELECT count(*) FROM commands"), 10_000);
 }
+
+#[test]
+fn a_long_query_with_a_byte_order_mark_is_refused_and_not_cut() {
+    let sandbox = Sandbox::new();
+    let sql = sandbox.file("long.sql", &format!("\u{feff}SELECT 1{}WHERE false", " ".repeat(64 << 10)));
+    let output = sandbox.launchtrace(&["query", "-"]).stdin(std::fs::File::open(sql).unwrap()).output().unwrap();
+    assert!(text(&output.stderr).contains("the limit is 65536"), "{output:?}");
+}
