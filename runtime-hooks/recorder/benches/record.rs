@@ -80,15 +80,7 @@ fn main() {
         let (factor, count) = (2.5f32.to_ne_bytes(), (n as u32).to_ne_bytes());
         let (x, y) = (Argument::Pointer(0x7000_0000 + n), Argument::Pointer(0x7100_0000 + n));
         let geometry = Geometry { dimensions: 1, global: Some([n, 1, 1]), local: Some([128, 1, 1]), offset: [0; 3] };
-        let launch = Launch {
-            kernel,
-            queue: QueueId(1),
-            geometry,
-            waits_for: &[],
-            scope: None,
-            label: TextId::NONE,
-            resources: None,
-        };
+        let launch = Launch::new(kernel, QueueId(1), geometry);
         let arguments = [Argument::Scalar(&factor), x, y, Argument::Scalar(&count)];
         recorder::launch(black_box(&launch), black_box(&arguments[..]).iter().copied())
     };

@@ -72,7 +72,9 @@ pub fn end(work: WorkId, ending: &Ending) {
 
 /// Gives an indirect launch its global size. Call it before [`end`].
 pub fn resize(work: WorkId, global: [u64; 3]) {
-    append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
+    if !work.is_skipped() {
+        append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
+    }
 }
 
 /// Records that a synchronisation which began at `began_ns` succeeded. That proves the work queued

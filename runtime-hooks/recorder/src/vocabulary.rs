@@ -191,6 +191,18 @@ pub struct Device<'a> {
     pub subgroup_size: Option<u32>,
 }
 
+/// A device's vendor, by the id that Vulkan gives it.
+pub fn vendor_name(id: u32) -> Option<String> {
+    Some(match id {
+        0 => return None,
+        0x1002 => "AMD".into(),
+        0x10de => "NVIDIA".into(),
+        0x8086 => "Intel".into(),
+        0x10005 => "Mesa".into(),
+        other => format!("{other:#06x}"),
+    })
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Queue<'a> {
     pub api: Api,
@@ -246,6 +258,26 @@ pub struct Geometry {
     pub offset: [u64; 3],
 }
 
+impl Geometry {
+    /// For an API that always takes three sizes, and so has no number of dimensions.
+    #[inline]
+    pub fn from_sizes(global: [u64; 3], local: [u32; 3], offset: [u64; 3]) -> Self {
+        Self { dimensions: dimensions_in_use(global, offset), global: Some(global), local: Some(local), offset }
+    }
+}
+
+/// The axes up to the last that has a size other than 1, or an offset.
+#[inline]
+pub fn dimensions_in_use(global: [u64; 3], offset: [u64; 3]) -> u8 {
+    (1..3).rfind(|&axis| global[axis] != 1 || offset[axis] != 0).map_or(1, |last| last as u8 + 1)
+}
+
+/// The size of so many groups.
+#[inline]
+pub fn work_items(groups: [u32; 3], local: [u32; 3]) -> [u64; 3] {
+    std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(local[axis]))
+}
+
 /// One argument of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Argument<'a> {
@@ -299,6 +331,14 @@ pub struct Launch<'a> {
     /// Such as the label of the pass it is in.
     pub label: TextId,
     pub resources: Option<Resources>,
+}
+
+impl Launch<'_> {
+    /// A launch of which nothing more is known.
+    #[inline]
+    pub fn new(kernel: KernelId, queue: QueueId, geometry: Geometry) -> Self {
+        Self { kernel, queue, geometry, waits_for: &[], scope: None, label: TextId::NONE, resources: None }
+    }
 }
 
 /// What a launch takes of the device, beside its geometry.

@@ -36,11 +36,11 @@ impl RunDir {
     pub fn create(base: &Path, destination: &str, run_id: &str) -> io::Result<Self> {
         spool::make_private_dir(base)?;
         entries(base).iter().for_each(|other_run| spool::tidy(other_run));
-        // It is locked before it gets the name that makes it an orphan.
         // The ranks of a job share a run, and each has a folder.
         let name = format!("{}{}-{run_id}", run_prefix(destination), std::process::id());
         let (draft, path) = (base.join(format!("new-{name}")), base.join(name));
         spool::make_private_dir(&draft)?;
+        // It is locked before it gets the name that would make it an orphan.
         let lock = File::open(&draft)?;
         lock.lock()?;
         fs::rename(&draft, &path)?;

@@ -127,8 +127,7 @@ unsafe extern "C" fn launch_begin(launch: Option<&CLaunch>) -> u64 {
         local: (dimensions > 0 && !local.contains(&0)).then_some(local),
         offset: padded(launch.offset, 0),
     };
-    let (kernel, queue, label) = (KernelId(launch.kernel), QueueId::NONE, TextId::NONE);
-    let launch = Launch { kernel, queue, geometry, waits_for: &[], scope: None, label, resources: None };
+    let launch = Launch::new(KernelId(launch.kernel), QueueId::NONE, geometry);
     contain(|| recorder::launch(&launch, arguments).0).unwrap_or(0)
 }
 

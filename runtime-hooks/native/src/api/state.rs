@@ -1,4 +1,4 @@
-//! The names that a program has given through the C API, each written to the spool once.
+//! The texts of every hook, and the C API's kernels, each written to the spool once.
 
 use std::sync::Mutex;
 
@@ -21,6 +21,7 @@ struct Names {
 
 static NAMES: ProcessLocal<Mutex<Names>> = ProcessLocal::new();
 
+/// The id is to be used at once and not kept, since old texts are retired.
 pub fn text(text: &str) -> TextId {
     let names = &mut *lock(NAMES.get());
     if let Some(id) = names.texts.get(text) {

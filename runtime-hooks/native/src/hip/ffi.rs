@@ -240,7 +240,7 @@ fn exit(call: Call, payload: &Payload, work: WorkId) {
         // SAFETY: the call succeeded, so it has written the address there.
         (Call::Allocate(kind), 0) => allocate(kind, unsafe { *(payload.word(0) as *const usize) }),
         (Call::Map, 0) => allocate(AllocationKind::Device, payload.word(0)),
-        (Call::Copy(..) | Call::Wait(_), error) => recorder::end(work, &trace().ending(BEGAN_NS.get(), error)),
+        (Call::Copy(..) | Call::Wait(_), error) => recorder::end(work, &trace::ending(BEGAN_NS.get(), error)),
         _ => {}
     }
 }

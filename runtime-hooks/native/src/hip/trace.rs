@@ -93,12 +93,10 @@ impl Trace {
         let (kernel, parameters) =
             self.kernel(dispatch.kernel).unwrap_or_else(|| (self.unnamed_kernel(), Arc::default()));
         let lane = call.map_or(Lane::Hardware(dispatch.queue), |(stream, _)| Lane::Stream(stream));
-        let (global, local) = (Some(dispatch.grid.map(u64::from)), Some(dispatch.workgroup));
-        let dimensions = (1..3).rfind(|axis| dispatch.grid[*axis] > 1).map_or(1, |last| last as u8 + 1);
+        let geometry = Geometry::from_sizes(dispatch.grid.map(u64::from), dispatch.workgroup, [0; 3]);
         let launch = Launch {
-            geometry: Geometry { dimensions, global, local, offset: [0; 3] },
             resources: Some(Resources { registers, shared_memory_bytes: Some(dispatch.group_bytes), cluster: None }),
-            ..bare_launch(kernel, self.queue(lane, dispatch.agent))
+            ..Launch::new(kernel, self.queue(lane, dispatch.agent), geometry)
         };
         let arguments = parameters.iter().enumerate().map(|(position, parameter)| {
             match (parameter.passed, call.and_then(|(_, call)| call.bytes(position, parameter))) {
@@ -122,17 +120,12 @@ impl Trace {
 
     /// A launch call failed before it made a dispatch, so its kernel is unknown.
     pub fn refuse_launch(&mut self, stream: StreamKey, error: i32) {
-        let launch = bare_launch(self.unnamed_kernel(), self.only_queue(Some(stream)));
-        recorder::end(recorder::launch(&launch, std::iter::empty()), &self.ending(0, error));
+        let launch = Launch::new(self.unnamed_kernel(), self.only_queue(Some(stream)), Geometry::default());
+        recorder::end(recorder::launch(&launch, std::iter::empty()), &ending(0, error));
     }
 
     pub fn command(&self, name: &str, kind: CommandKind, stream: Option<StreamKey>) -> Command<'static> {
         Command { name: text(name), ..Command::new(Api::Hip, kind, self.only_queue(stream)) }
-    }
-
-    /// How a call ended that began at `began_ns`.
-    pub fn ending(&self, began_ns: u64, error: i32) -> Ending {
-        if error == 0 { Ending::on_host(began_ns) } else { Ending::failed(text(&format!("hipError {error}"))) }
     }
 
     fn kernel(&mut self, id: u64) -> Option<(KernelId, Arc<[Parameter]>)> {
@@ -191,7 +184,7 @@ impl Trace {
     }
 }
 
-fn bare_launch(kernel: KernelId, queue: QueueId) -> Launch<'static> {
-    let geometry = Geometry::default();
-    Launch { kernel, queue, geometry, waits_for: &[], scope: None, label: TextId::NONE, resources: None }
+/// How a call ended that began at `began_ns`.
+pub fn ending(began_ns: u64, error: i32) -> Ending {
+    if error == 0 { Ending::on_host(began_ns) } else { Ending::failed(text(&format!("hipError {error}"))) }
 }

@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
 
-use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, TextId};
+use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch};
 
 use super::arguments::Slot;
 use super::enqueue::Submission;
@@ -48,15 +48,8 @@ fn geometry(call: &clEnqueueNDRangeKernel) -> Geometry {
 #[inline]
 fn launch<F: Enqueue>(call: &mut Call<F>, handle: Handle, geometry: Geometry) {
     let Some(submission) = Submission::of(call) else { return };
-    let mut launch = Launch {
-        kernel: KernelId::NONE,
-        queue: submission.queue_id(),
-        geometry,
-        waits_for: &submission.waits_for,
-        scope: None,
-        label: TextId::NONE,
-        resources: None,
-    };
+    let mut launch =
+        Launch { waits_for: &submission.waits_for, ..Launch::new(KernelId::NONE, submission.queue_id(), geometry) };
     let mut record = || {
         state().kernels.with(handle, |kernel| {
             launch.kernel = kernel.signature.id();

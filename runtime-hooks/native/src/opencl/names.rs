@@ -6,16 +6,15 @@ use launchtrace_recorder::{self as recorder, Ending, TextId};
 
 use super::ffi::{Function, SLOTS};
 use super::state;
-use crate::handles::Handles;
+use crate::api::state::text;
 
 pub struct Names {
     functions: [AtomicU32; SLOTS],
-    errors: Handles<TextId>,
 }
 
 impl Default for Names {
     fn default() -> Self {
-        Self { functions: [const { AtomicU32::new(0) }; SLOTS], errors: Handles::default() }
+        Self { functions: [const { AtomicU32::new(0) }; SLOTS] }
     }
 }
 
@@ -30,13 +29,7 @@ pub fn of_function<F: Function>() -> TextId {
 /// The ending of work that was refused with, or failed with, `code`.
 #[cold]
 pub fn failure(code: i32) -> Ending {
-    let (errors, key) = (&state().names.errors, code as usize);
-    let name = errors.get(key).filter(|&name| name != TextId::NONE).unwrap_or_else(|| {
-        let name = recorder::text(&error_name(code).map_or_else(|| format!("OpenCL error {code}"), str::to_owned));
-        errors.insert(key, name);
-        name
-    });
-    Ending::failed(name)
+    Ending::failed(error_name(code).map_or_else(|| text(&format!("OpenCL error {code}")), text))
 }
 
 /// Knows the errors that queued work and waits can give.

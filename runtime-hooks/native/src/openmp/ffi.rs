@@ -1,12 +1,13 @@
 //! The tool's entry point and callbacks, as OpenMP 5.1 defines them.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 
 use launchtrace_recorder::{self as recorder, CommandKind, Ending, TimingSource, WorkId};
 
 use super::trace::{Region, trace};
+use crate::c_strings::c_text;
 use crate::guard::contain;
 
 const DEVICE_INITIALIZE: u32 = 12;
@@ -54,10 +55,9 @@ unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: *mut c_void) -> c_i
 }
 
 unsafe extern "C" fn on_device(number: c_int, kind: *const c_char, _: *mut c_void, _: *const c_void, _: *const c_char) {
-    if !kind.is_null() {
-        // SAFETY: it is a C string.
-        let name = unsafe { CStr::from_ptr(kind) }.to_string_lossy().into_owned();
-        contain(|| trace().device_names.insert(number, name));
+    // SAFETY: it is null or a C string.
+    if let Some(name) = unsafe { c_text(kind) } {
+        contain(|| trace().device_names.insert(number, name.into_owned()));
     }
 }
 
@@ -70,7 +70,7 @@ fn place_name(code: usize) -> String {
         let info = info.assume_init();
         let (name, base) =
             if info.dli_sname.is_null() { (info.dli_fname, info.dli_fbase) } else { (info.dli_sname, info.dli_saddr) };
-        let name = if name.is_null() { "".into() } else { CStr::from_ptr(name).to_string_lossy() };
+        let name = c_text(name).unwrap_or_default();
         format!("{}+{:#x}", name.rsplit('/').next().unwrap_or_default(), code - base as usize)
     }
 }

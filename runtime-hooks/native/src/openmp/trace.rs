@@ -62,10 +62,15 @@ impl Trace {
         // The runtime passes 0 or -1 where the program asked for no number.
         let label = match requested_teams {
             0 | u32::MAX => TextId::NONE,
-            teams => *self.team_labels.entry(teams).or_insert_with(|| recorder::text(&format!("num_teams({teams})"))),
+            teams => {
+                let label = self.team_labels.entry(teams).or_default();
+                if *label == TextId::NONE {
+                    *label = recorder::text(&format!("num_teams({teams})"));
+                }
+                *label
+            }
         };
-        let (geometry, scope) = (Geometry::default(), Some(region.scope));
-        let launch = Launch { kernel: *kernel, queue, geometry, waits_for: &[], scope, label, resources: None };
+        let launch = Launch { scope: Some(region.scope), label, ..Launch::new(*kernel, queue, Geometry::default()) };
         region.launch = Some(recorder::launch(&launch, std::iter::empty()));
     }
 

@@ -148,16 +148,7 @@ impl Trace {
         let (waits_for, scope) = self.predecessors(events, task);
         let (queue_id, backend) =
             self.queues.get(queue).map_or((QueueId::NONE, None), |queue| (queue.id, queue.backend));
-        let label = TextId::NONE;
-        let launch = Launch {
-            kernel: KernelId::NONE,
-            queue: queue_id,
-            geometry,
-            waits_for: &waits_for,
-            scope,
-            label,
-            resources: None,
-        };
+        let launch = Launch { waits_for: &waits_for, scope, ..Launch::new(KernelId::NONE, queue_id, geometry) };
         let record = |kernel: &mut KernelObject| {
             if kernel.id == KernelId::NONE {
                 kernel.id = recorder::kernel(&Kernel {

@@ -285,8 +285,7 @@ pub fn kernel(id: KernelId, kernel: &Kernel<'_>) -> Vec<u8> {
 pub fn graph(id: GraphId, nodes: &[Node<'_>], detail: ArgumentDetail) -> Vec<u8> {
     let mut built = Builder::new(definition_kind::GRAPH).put(id);
     for &Node { id, kernel, geometry, resources, arguments } in nodes {
-        let (queue, label) = (QueueId::NONE, TextId::NONE);
-        let node = Launch { kernel, queue, geometry, waits_for: &[], scope: None, label, resources };
+        let node = Launch { resources, ..Launch::new(kernel, QueueId::NONE, geometry) };
         let start = built.0.len();
         built.0.resize(start + launch_size(&node, arguments.iter().copied()), 0);
         let mut out = Cursor::new(&mut built.0[start..]);

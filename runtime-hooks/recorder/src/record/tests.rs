@@ -17,16 +17,7 @@ fn only_launch(bytes: &[u8]) -> (Work<'_>, LaunchBody<'_>) {
 }
 
 fn plain_launch(waits_for: &[WorkId]) -> Launch<'_> {
-    let geometry = Geometry::default();
-    Launch {
-        kernel: KernelId(1),
-        queue: QueueId(2),
-        geometry,
-        waits_for,
-        scope: None,
-        label: TextId::NONE,
-        resources: None,
-    }
+    Launch { waits_for, ..Launch::new(KernelId(1), QueueId(2), Geometry::default()) }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use launchtrace_proto::v1::{self, Executions, Status, Timing};
 use launchtrace_proto::{Row, Times, referred};
 use launchtrace_recorder::record::Event;
-use launchtrace_recorder::{Clock, TextId, TimingSource};
+use launchtrace_recorder::{Clock, TextId, TimingSource, dimensions_in_use};
 use serde::{Deserialize, Serialize};
 
 use super::clocks::{Bounds, Clocks, to_host};
@@ -99,7 +99,7 @@ pub fn apply(updates: &[Update], draft: &mut Draft<'_>, names: &Names, clocks: &
             (Update::Resize { global, .. }, Seat::Launch(row)) => {
                 let mut shape = v1::Shape { global: Some(global.into()), ..draft.batch.shape(row) };
                 if shape.dimensions == 0 {
-                    shape.dimensions = 1 + global.iter().rposition(|&size| size != 1).unwrap_or(0) as u32;
+                    shape.dimensions = dimensions_in_use(global, [0; 3]).into();
                 }
                 draft.batch.launches.get_or_insert_default().shape[row] = push(&mut draft.batch.shapes, shape);
             }

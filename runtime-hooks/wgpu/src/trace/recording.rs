@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, Scope, TextId, WorkId};
+use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, Scope, TextId, WorkId, work_items};
 
 use super::arguments::{Binding, Bound, Saved};
 use super::sheets::{Readings, Sheets, Slot};
@@ -81,15 +81,7 @@ impl Recording {
             step.work = match step.action {
                 Action::Transfer(ref transfer) => transfer.record(queue, scope),
                 Action::Dispatch { kernel, groups, local, ref arguments, label } => {
-                    let launch = Launch {
-                        kernel,
-                        queue,
-                        geometry: geometry(groups, local),
-                        waits_for: &[],
-                        scope,
-                        label,
-                        resources: None,
-                    };
+                    let launch = Launch { scope, label, ..Launch::new(kernel, queue, geometry(groups, local)) };
                     let arguments = self.arguments[arguments.clone()].iter();
                     recorder::launch(&launch, arguments.map(|saved| saved.argument(&self.argument_bytes)))
                 }
@@ -102,20 +94,13 @@ impl Step {
     /// The global size of an indirect dispatch, now that it has run.
     pub(super) fn size_found(&self, readings: &Readings) -> Option<[u64; 3]> {
         let Action::Dispatch { groups: Groups::Indirect(slot), local, .. } = self.action else { return None };
-        Some(global_size(readings.group_counts(slot?)?, local?))
+        Some(work_items(readings.group_counts(slot?)?, local?))
     }
 }
 
 fn geometry(groups: Groups, local: Option<[u32; 3]>) -> Geometry {
-    let global = match (groups, local) {
-        (Groups::Direct(counts), Some(local)) => Some(global_size(counts, local)),
-        _ => None,
-    };
-    // wgpu always passes three sizes, so the dimensions are those up to the last that is not 1.
-    let dimensions = global.map_or(0, |global| 1 + global.iter().rposition(|&size| size != 1).unwrap_or(0) as u8);
-    Geometry { dimensions, global, local, offset: [0; 3] }
-}
-
-fn global_size(groups: [u32; 3], local: [u32; 3]) -> [u64; 3] {
-    std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(local[axis]))
+    match (groups, local) {
+        (Groups::Direct(counts), Some(local)) => Geometry::from_sizes(work_items(counts, local), local, [0; 3]),
+        _ => Geometry { local, ..Geometry::default() },
+    }
 }

@@ -159,17 +159,10 @@ fn record_device(adapter: &AdapterInfo) -> DeviceId {
         Some(text.trim()).filter(|text| !text.is_empty())
     }
     let driver = format!("{} {}", adapter.driver, adapter.driver_info);
-    let vendor = match adapter.vendor {
-        0 => String::new(),
-        0x1002 => "AMD".to_owned(),
-        0x10de => "NVIDIA".to_owned(),
-        0x8086 => "Intel".to_owned(),
-        0x10005 => "Mesa".to_owned(),
-        other => format!("{other:#06x}"),
-    };
+    let vendor = recorder::vendor_name(adapter.vendor);
     let device = recorder::Device {
         name: known(&adapter.name),
-        vendor: known(&vendor),
+        vendor: vendor.as_deref(),
         driver: known(&driver),
         pci_address: known(&adapter.device_pci_bus_id),
         // The widest span that wgpu allows is its way of not knowing.
