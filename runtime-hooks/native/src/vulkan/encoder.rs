@@ -138,6 +138,11 @@ impl Encoder {
         self.recording.steps.push(Step { action, stamps: Err(TimingSource::Skipped) });
     }
 
+    pub fn begin_label(&mut self, name: String) {
+        self.recording.labels.push(name);
+        self.add_untimed(Action::BeginLabel(self.recording.labels.len() as u32 - 1));
+    }
+
     #[inline]
     pub fn barrier(&mut self, name: TextId, may_take_long: bool) {
         self.is_last_stamp_fresh &= !may_take_long;

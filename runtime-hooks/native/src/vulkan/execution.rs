@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use launchtrace_recorder::{
     self as recorder, Api, Argument, Command, CommandKind, Ending, Geometry, Launch, QueueId, RangeId, TextId, Times,
-    TimingSource, WorkId,
+    TimingSource, WorkId, work_items,
 };
 use smallvec::SmallVec;
 
 use super::clock::Clock;
-use super::names;
 use super::queues::Labels;
 use super::recording::{Action, Groups, Recording, Spot, Step, Transfer};
 use super::sheets::Written;
+use crate::api::state::text;
 
 pub struct Execution {
     pub recording: Arc<Recording>,
@@ -36,20 +36,13 @@ impl Execution {
                 Action::Dispatch { kernel, groups, arguments: ref saved } => {
                     let kernel = &recording.kernels[kernel as usize];
                     if kernel.is_internal() {
-                        return recorder::command(&command(CommandKind::Other, names::text("wgpu internal dispatch")));
+                        return recorder::command(&command(CommandKind::Other, text("wgpu internal dispatch")));
                     }
                     let saved = &recording.arguments[saved.start as usize..saved.end as usize];
                     arguments.clear();
                     arguments.extend(saved.iter().map(|saved| saved.argument(&recording.argument_bytes)));
-                    let launch = Launch {
-                        kernel: kernel.id(),
-                        queue,
-                        geometry: geometry(groups, kernel.local_size),
-                        waits_for: &[],
-                        scope,
-                        label: TextId::NONE,
-                        resources: None,
-                    };
+                    let launch =
+                        Launch { scope, ..Launch::new(kernel.id(), queue, geometry(groups, kernel.local_size)) };
                     return recorder::launch(&launch, arguments.iter().copied());
                 }
                 Action::Transfer(index) => {
@@ -58,7 +51,7 @@ impl Execution {
                     return recorder::command(&Command { bytes, blocking, source, destination, ..command(kind, name) });
                 }
                 Action::Barrier { name } => return recorder::command(&command(CommandKind::Barrier, name)),
-                Action::BeginLabel(name) => labels.of_commands.begin(name, scope),
+                Action::BeginLabel(index) => labels.of_commands.begin(&recording.labels[index as usize], scope),
                 Action::EndLabel => ended_labels.extend(labels.of_commands.end()),
             }
             scope = labels.scope();
@@ -67,6 +60,11 @@ impl Execution {
         let work = recording.steps.iter().map(record_step).collect();
         drop(arguments);
         Self { recording, copies: Vec::new(), is_spoilt: false, work, ended_labels }
+    }
+
+    /// Whether it writes results, and some of its work was recorded to take them.
+    pub fn has_results(&self) -> bool {
+        !self.recording.sheets.is_empty() && self.work.iter().any(|work| *work != WorkId::NONE && !work.is_skipped())
     }
 
     pub fn last_work(&self) -> Option<WorkId> {
@@ -118,13 +116,5 @@ fn geometry(groups: Groups, local: Option<[u32; 3]>) -> Geometry {
     let (Groups::Direct { base, count }, Some(size)) = (groups, local) else {
         return Geometry { local, ..Geometry::default() };
     };
-    let (global, offset) = (work_items(count, size), work_items(base, size));
-    // Vulkan always takes three sizes, so the dimensions are those up to the last that is in use.
-    let last_used = (0..3).rfind(|&axis| global[axis] != 1 || offset[axis] != 0).unwrap_or(0);
-    Geometry { dimensions: last_used as u8 + 1, global: Some(global), local, offset }
-}
-
-#[inline]
-fn work_items(groups: [u32; 3], local: [u32; 3]) -> [u64; 3] {
-    std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(local[axis]))
+    Geometry::from_sizes(work_items(count, size), size, work_items(base, size))
 }

@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ash::vk;
-use launchtrace_recorder::{self as recorder, Api, QueueId, RangeId, Scope, TextId};
+use launchtrace_recorder::{self as recorder, Api, QueueId, RangeId, Scope};
 
 use super::key;
 use super::tracer::Tracer;
+use crate::api::state::text;
 use crate::guard::lock;
 use crate::handles::Handles;
 
@@ -62,15 +63,17 @@ impl Queue {
 impl Labels {
     /// `None` outside any label.
     pub fn scope(&self) -> Option<Scope> {
-        let innermost = self.of_commands.ranges.last().or(self.of_queue.ranges.last())?;
-        Some(recorder::scope().with_range(*innermost))
+        let mut open = self.of_queue.ranges.iter().chain(&self.of_commands.ranges);
+        // The outermost is the root of the trace, unless the thread is in a range.
+        let outermost = recorder::scope().with_range(*open.next()?);
+        Some(open.next_back().map_or(outermost, |innermost| outermost.with_range(*innermost)))
     }
 }
 
 impl Stack {
-    pub fn begin(&mut self, name: TextId, parent: Option<Scope>) {
+    pub fn begin(&mut self, name: &str, parent: Option<Scope>) {
         if self.ranges.len() < MAX_LABEL_DEPTH {
-            self.ranges.push(recorder::open_range(name, parent.unwrap_or_else(recorder::scope)));
+            self.ranges.push(recorder::open_range(text(name), parent.unwrap_or_else(recorder::scope)));
         } else {
             self.too_deep += 1;
         }
@@ -85,5 +88,23 @@ impl Stack {
             }
             None => self.ranges.pop(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_in_nested_labels_is_in_the_trace_of_the_outermost() {
+        let stack = |ids: &[u64]| Stack { ranges: ids.iter().copied().map(RangeId).collect(), too_deep: 0 };
+        let root_and_range = |of_queue, of_commands| {
+            let scope = Labels { of_queue: stack(of_queue), of_commands: stack(of_commands) }.scope()?;
+            Some([scope.root_range.0, scope.range.0])
+        };
+        assert_eq!(root_and_range(&[1], &[2, 3]), Some([1, 3]));
+        assert_eq!(root_and_range(&[1, 2], &[]), Some([1, 2]));
+        assert_eq!(root_and_range(&[], &[2]), Some([2, 2]));
+        assert_eq!(root_and_range(&[], &[]), None);
     }
 }

@@ -37,6 +37,7 @@ pub struct Recording {
     pub steps: Vec<Step>,
     pub kernels: Vec<Arc<Kernel>>,
     pub transfers: Vec<Transfer>,
+    pub labels: Vec<String>,
     pub arguments: Vec<Saved>,
     pub argument_bytes: Vec<u8>,
     /// `None` where a secondary's sheet could not be copied.
@@ -61,7 +62,7 @@ pub enum Action {
     Dispatch { kernel: u32, groups: Groups, arguments: Range<u32> },
     Transfer(u32),
     Barrier { name: TextId },
-    BeginLabel(TextId),
+    BeginLabel(u32),
     EndLabel,
 }
 
@@ -97,6 +98,7 @@ impl Recording {
         self.steps.clear();
         self.kernels.clear();
         self.transfers.clear();
+        self.labels.clear();
         self.arguments.clear();
         self.argument_bytes.clear();
         self.sheets.clear();
@@ -106,8 +108,9 @@ impl Recording {
 
     /// Adds the steps of a secondary, whose results will be in `copies` if those are given.
     pub fn append(&mut self, secondary: &Recording, copies: Option<Vec<Option<Written>>>) {
-        let [kernels, transfers, arguments, sheets] =
-            [self.kernels.len(), self.transfers.len(), self.arguments.len(), self.sheets.len()].map(|len| len as u32);
+        let [kernels, transfers, labels, arguments, sheets] =
+            [self.kernels.len(), self.transfers.len(), self.labels.len(), self.arguments.len(), self.sheets.len()]
+                .map(|len| len as u32);
         let moved = |spot: Spot| Spot { sheet: spot.sheet + sheets, ..spot };
         self.steps.extend(secondary.steps.iter().map(|step| Step {
             stamps: step.stamps.map(moved),
@@ -122,11 +125,13 @@ impl Recording {
                     arguments: own.start + arguments..own.end + arguments,
                 },
                 Action::Transfer(index) => Action::Transfer(index + transfers),
+                Action::BeginLabel(index) => Action::BeginLabel(index + labels),
                 other => other,
             },
         }));
         self.kernels.extend_from_slice(&secondary.kernels);
         self.transfers.extend_from_slice(&secondary.transfers);
+        self.labels.extend_from_slice(&secondary.labels);
         self.arguments.extend(secondary.arguments.iter().map(|saved| saved.shifted(self.argument_bytes.len())));
         self.argument_bytes.extend_from_slice(&secondary.argument_bytes);
         self.copied_sheets.extend_from_slice(&secondary.copied_sheets);

@@ -100,7 +100,7 @@ impl<'a> Submission<'a> {
     /// Copies the sheets of every execution since the last courier.
     fn courier(&mut self) -> Option<vk::CommandBuffer> {
         let (tracer, uncopied) = (self.tracer, &mut self.executions[self.copied..]);
-        if uncopied.iter().all(|execution| execution.recording.sheets.is_empty()) {
+        if !uncopied.iter().any(Execution::has_results) {
             return None;
         }
         let courier = tracer.in_flight.lock().courier(tracer, self.queue.family)?;

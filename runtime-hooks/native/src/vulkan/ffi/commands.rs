@@ -10,9 +10,9 @@ use super::pointers::list;
 use crate::c_strings::c_text;
 use crate::guard::contain;
 use crate::vulkan::encoder::{Closing, Encoder, needs_copying};
+use crate::vulkan::key;
 use crate::vulkan::recording::{Action, Groups};
 use crate::vulkan::tracer::Tracer;
-use crate::vulkan::{key, names};
 
 hooks! {
     table 2, (tracer, next, real, function);
@@ -226,8 +226,7 @@ hooks! {
     }
 
     fn vkCmdBeginDebugUtilsLabelEXT(commands: vk::CommandBuffer, label: &vk::DebugUtilsLabelEXT<'_>) -> () {
-        let name = || names::text(&c_text(label.p_label_name).unwrap_or_default());
-        note(tracer, commands, |encoder| encoder.add_untimed(Action::BeginLabel(name())));
+        note(tracer, commands, |encoder| encoder.begin_label(c_text(label.p_label_name).unwrap_or_default().into()));
         next()
     }
 

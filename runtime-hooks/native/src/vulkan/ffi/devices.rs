@@ -216,18 +216,12 @@ impl Adapter {
     }
 
     fn trace(&self, driver: Driver, forbids_additions: bool, is_wgpu: bool) -> Arc<Tracer> {
-        let vendor = match self.properties.vendor_id {
-            0x1002 => "AMD".to_owned(),
-            0x10de => "NVIDIA".to_owned(),
-            0x8086 => "Intel".to_owned(),
-            0x10005 => "Mesa".to_owned(),
-            other => format!("{other:#06x}"),
-        };
+        let vendor = recorder::vendor_name(self.properties.vendor_id);
         let heaps = self.memory.memory_heaps_as_slice().iter();
         let local_heaps = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
         let device = recorder::Device {
             name: self.properties.device_name_as_c_str().ok().and_then(|name| name.to_str().ok()),
-            vendor: Some(&vendor),
+            vendor: vendor.as_deref(),
             driver: self.driver.as_deref(),
             uuid: self.uuid,
             pci_address: self.pci_address.as_deref(),

@@ -9,7 +9,7 @@ use launchtrace_recorder as recorder;
 use super::pointers::{chain, list};
 use crate::c_strings::c_text;
 use crate::guard::{contain, lock};
-use crate::vulkan::names::{self, Function};
+use crate::vulkan::names::Function;
 use crate::vulkan::submission::Submission;
 use crate::vulkan::tracer::Tracer;
 use crate::vulkan::waits::{Awaited, wait};
@@ -79,7 +79,7 @@ hooks! {
             let queue = tracer.queues.get(queue)?;
             let mut labels = lock(&queue.labels);
             let parent = labels.scope();
-            labels.of_queue.begin(names::text(&c_text(label.p_label_name).unwrap_or_default()), parent);
+            labels.of_queue.begin(&c_text(label.p_label_name).unwrap_or_default(), parent);
             Some(())
         });
         next()
