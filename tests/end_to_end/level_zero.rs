@@ -5,23 +5,14 @@ use std::process::Command;
 use crate::support::*;
 
 fn with_double<'a>(sandbox: &Sandbox, command: &'a mut Command) -> &'a mut Command {
-    let (source, driver) = (repository("tests/programs/level_zero/driver_double.c"), sandbox.path("libdouble.so"));
-    succeed(sandbox.command("cc").args(["-std=gnu2x", "-shared", "-fPIC", "-o"]).arg(&driver).arg(source));
+    let driver = sandbox.compile("level_zero/driver_double.c", &["-std=gnu2x", "-shared", "-fPIC"]);
     command.env("ZE_ENABLE_ALT_DRIVERS", driver)
 }
 
 #[test]
 fn each_execution_of_a_list_gives_rows_with_kernel_timestamps() {
     let sandbox = Sandbox::new();
-    let program = sandbox.path("lists");
-    succeed(
-        sandbox
-            .command("cc")
-            .arg(repository("tests/programs/level_zero/lists.c"))
-            .arg("-lze_loader")
-            .arg("-o")
-            .arg(&program),
-    );
+    let program = sandbox.compile("level_zero/lists.c", &["-lze_loader"]);
     succeed(with_double(&sandbox, &mut sandbox.command(&program)));
     succeed(with_double(&sandbox, &mut sandbox.run(&["--preload"], &program)));
 
@@ -53,6 +44,15 @@ fn each_execution_of_a_list_gives_rows_with_kernel_timestamps() {
     let allocations = sandbox.lines("size, kind, freed_ns IS NOT NULL", "FROM allocations ORDER BY allocation_id");
     assert_eq!(allocations, ["4096 device true", "200 shared false", "300 host false"]);
     assert_eq!(sandbox.lines("reason", "FROM gaps"), ["level_zero_launch_call"]);
+}
+
+#[test]
+fn what_an_immediate_list_is_given_during_a_pause_runs_and_is_counted() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.run(&["--preload"], sandbox.compile("level_zero/lists.c", &["-lze_loader"]));
+    succeed(with_double(&sandbox, run.arg(r#""$COMMAND" control pause"#).env("COMMAND", launchtrace_binary())));
+    assert_eq!(sandbox.lines("duration_ns", "FROM launches"), ["1000"; 3]);
+    assert_eq!(sandbox.scalar("SELECT sum(count) FROM gaps WHERE reason = 'paused' AND what = 'launches'"), 3);
 }
 
 #[test]

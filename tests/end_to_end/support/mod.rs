@@ -123,6 +123,16 @@ impl Sandbox {
         command
     }
 
+    /// Builds a C file of `tests/programs`, which can include `launchtrace.h`. The result is named after it.
+    pub fn compile(&self, source: &str, options: &[&str]) -> PathBuf {
+        let source = repository("tests/programs").join(source);
+        let built = self.dir.path().join(source.file_stem().unwrap());
+        let mut cc = self.command("cc");
+        cc.args(["-Wall", "-pthread", "-I"]).arg(repository("runtime-hooks/native/include"));
+        succeed(cc.arg("-o").arg(&built).arg(source).args(options));
+        built
+    }
+
     /// The path of liblaunchtrace.so, as `launchtrace env` gives it.
     pub fn hook_library(&self) -> PathBuf {
         let exports = text(&succeed(&mut self.launchtrace(&["env"])).stdout);
@@ -133,6 +143,12 @@ impl Sandbox {
     /// The rows as JSON objects.
     pub fn query(&self, sql: &str) -> Vec<Value> {
         serde_json::from_slice(&succeed(&mut self.launchtrace(&["query", "--format", "json", sql])).stdout).unwrap()
+    }
+
+    /// The rows as CSV, where a null is an empty field.
+    pub fn csv_lines(&self, sql: &str) -> Vec<String> {
+        let csv = text(&succeed(&mut self.launchtrace(&["query", "--format", "csv", sql])).stdout);
+        csv.lines().skip(1).map(str::to_owned).collect()
     }
 
     /// Each row's non-null `columns`, separated by spaces. `rest` is the query from `FROM` on.

@@ -1,10 +1,12 @@
-/* Launches on a regular list that is executed three times, and on an immediate list of a tile. */
+/* Launches on a regular list that is executed three times, and on an immediate list of a tile.
+ * An argument is a shell command to run between the two. */
 #include <assert.h>
 #include <level_zero/ze_api.h>
+#include <stdlib.h>
 
 #define ZE(call) assert((call) == ZE_RESULT_SUCCESS)
 
-int main(void) {
+int main(int argc, char **argv) {
     uint32_t one = 1;
     ze_driver_handle_t driver;
     ze_device_handle_t device, tile;
@@ -45,6 +47,8 @@ int main(void) {
         ZE(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
         ZE(zeCommandQueueSynchronize(queue, UINT64_MAX));
     }
+
+    if (argc > 1) assert(system(argv[1]) == 0);
 
     ze_event_pool_handle_t pool;
     ze_event_handle_t first, last;

@@ -2,6 +2,8 @@
 
 use launchtrace_recorder::{self as recorder, *};
 
+use crate::api::state::text;
+
 /// An argument as it was set: its size, and its bytes unless they were null.
 #[derive(Clone, Default)]
 pub struct Slot(pub usize, pub Option<Box<[u8]>>);
@@ -20,6 +22,8 @@ impl Slot {
 #[derive(Clone, Default)]
 pub struct KernelState {
     pub id: KernelId,
+    /// Its name, until the spool has had room for it.
+    pub undefined: Option<String>,
     pub group_size: Option<[u32; 3]>,
     pub offset: [u32; 3],
     pub arguments: Vec<Slot>,
@@ -28,7 +32,8 @@ pub struct KernelState {
 pub enum What {
     /// The kernel as it stood, and the number of groups unless that is read on the device.
     Launch(KernelState, Option<[u32; 3]>),
-    Command(Command<'static>),
+    /// With the name of its call.
+    Command(&'static str, Command<'static>),
     /// An upper hook has the row. It is timed at the first execution.
     Upper(WorkId),
 }
@@ -58,21 +63,16 @@ impl Operation {
         let scope = Some(recorder::scope()).filter(|scope| *scope != Scope::default()).or(Some(self.scope));
         match &mut self.what {
             What::Upper(work) => std::mem::take(work),
-            What::Command(command) => recorder::command(&Command { queue, waits_for, scope, ..*command }),
-            What::Launch(KernelState { id, group_size, offset, arguments }, groups) => {
-                let global = groups
-                    .zip(*group_size)
-                    .map(|(groups, size)| std::array::from_fn(|axis| u64::from(groups[axis]) * u64::from(size[axis])));
-                let used_axes =
-                    |global: [u64; 3]| (1..3).rfind(|axis| global[*axis] > 1).map_or(1, |last| last as u8 + 1);
-                let geometry = Geometry {
-                    dimensions: global.map_or(0, used_axes),
-                    global,
-                    local: *group_size,
-                    offset: offset.map(u64::from),
+            What::Command(name, command) => {
+                recorder::command(&Command { name: text(name), queue, waits_for, scope, ..*command })
+            }
+            What::Launch(KernelState { id, group_size, offset, arguments, .. }, groups) => {
+                let offset = offset.map(u64::from);
+                let geometry = match (*groups, *group_size) {
+                    (Some(groups), Some(local)) => Geometry::from_sizes(work_items(groups, local), local, offset),
+                    (_, local) => Geometry { local, offset, ..Geometry::default() },
                 };
-                let launch =
-                    Launch { kernel: *id, queue, geometry, waits_for, scope, label: TextId::NONE, resources: None };
+                let launch = Launch { waits_for, scope, ..Launch::new(*id, queue, geometry) };
                 recorder::launch(&launch, arguments.iter().map(Slot::argument))
             }
         }

@@ -8,6 +8,7 @@ use launchtrace_recorder::{self as recorder, *};
 use super::events::{Events, Timer, Watch};
 use super::ffi::Driver;
 use super::lists::{KernelState, List, Operation, What};
+use crate::api::state::text;
 use crate::guard::lock;
 
 /// Finished work is looked for after this many executions, so that our events are used again.
@@ -25,7 +26,6 @@ pub struct Trace {
     timers: HashMap<usize, Timer>,
     contexts: HashMap<usize, ContextId>,
     kernel_ids: HashMap<String, KernelId>,
-    texts: HashMap<String, TextId>,
     executions: u64,
     has_unknown_launches: bool,
 }
@@ -38,10 +38,6 @@ pub fn trace() -> MutexGuard<'static, Trace> {
 }
 
 impl Trace {
-    pub fn text(&mut self, text: &str) -> TextId {
-        *self.texts.entry(text.to_owned()).or_insert_with(|| recorder::text(text))
-    }
-
     pub fn note_unknown_launch(&mut self) {
         if !std::mem::replace(&mut self.has_unknown_launches, true) {
             recorder::gap("level_zero_launch_call", recorder::now_ns(), None);
@@ -49,10 +45,27 @@ impl Trace {
     }
 
     pub fn create_kernel(&mut self, handle: usize, name: &str) {
-        let define =
-            || recorder::kernel(&Kernel { api: Api::LevelZero, backend: None, name, label: None, parameters: &[] });
-        let id = *self.kernel_ids.entry(name.to_owned()).or_insert_with(define);
-        self.kernels.insert(handle, KernelState { id, ..KernelState::default() });
+        self.kernels.insert(handle, KernelState { undefined: Some(name.to_owned()), ..KernelState::default() });
+    }
+
+    /// The kernel as it now stands, which is defined at its first launch.
+    pub fn kernel(&mut self, handle: usize) -> KernelState {
+        let Some(kernel) = self.kernels.get_mut(&handle) else { return KernelState::default() };
+        if let Some(name) = &kernel.undefined {
+            let id = self.kernel_ids.entry(name.clone()).or_default();
+            if *id == KernelId::NONE {
+                *id = recorder::kernel(&Kernel {
+                    api: Api::LevelZero,
+                    backend: None,
+                    name,
+                    label: None,
+                    parameters: &[],
+                });
+            }
+            kernel.id = *id;
+            kernel.undefined.take_if(|_| *id != KernelId::NONE);
+        }
+        kernel.clone()
     }
 
     /// A tile has a handle of its own, and so is a device of its own.
@@ -102,15 +115,18 @@ impl Trace {
         waits: &[usize],
     ) -> Started {
         let Some(mut list) = self.lists.remove(&handle) else { return Vec::new() };
-        let is_recorded = !matches!(what, What::Upper(WorkId::NONE));
-        let own = if *event == 0 && is_recorded { self.events.take(driver, list.context) } else { 0 };
-        *event = own.max(*event);
         let mut operation =
-            Operation { what, event: *event, is_our_event: own != 0, wait_events: waits.to_vec(), scope: scope() };
-        let started = match list.immediate {
-            Some(queue) => {
-                let watch = self.start(driver, &mut operation, queue, list.device);
-                vec![Watch { owner: (own != 0).then_some(list.context), ..watch }]
+            Operation { what, event: *event, is_our_event: false, wait_events: waits.to_vec(), scope: scope() };
+        let is_recorded = !matches!(operation.what, What::Upper(WorkId::NONE));
+        let work = list.immediate.map(|queue| self.record(&mut operation, queue));
+        if *event == 0 && is_recorded && !work.is_some_and(WorkId::is_skipped) {
+            *event = self.events.take(driver, list.context);
+            (operation.event, operation.is_our_event) = (*event, *event != 0);
+        }
+        let started = match work {
+            Some(work) => {
+                let watch = self.start(driver, &operation, work, list.device);
+                vec![Watch { owner: operation.is_our_event.then_some(list.context), ..watch }]
             }
             None => {
                 list.operations.push(operation);
@@ -134,17 +150,24 @@ impl Trace {
         let (queue, mut started) = (self.queue(queue), Vec::new());
         for handle in lists {
             let Some(mut list) = self.lists.remove(handle) else { continue };
-            started
-                .extend(list.operations.iter_mut().map(|operation| self.start(driver, operation, queue, list.device)));
+            for operation in &mut list.operations {
+                let work = self.record(operation, queue);
+                started.push(self.start(driver, operation, work, list.device));
+            }
             self.lists.insert(*handle, list);
         }
         started
     }
 
-    fn start(&mut self, driver: &Driver, operation: &mut Operation, queue: QueueId, device: usize) -> Watch {
+    fn record(&self, operation: &mut Operation, queue: QueueId) -> WorkId {
         let waits_for: Vec<_> =
             operation.wait_events.iter().filter_map(|event| self.events.signals.get(event).copied()).collect();
-        let (work, mut event) = (operation.record(queue, &waits_for), operation.event);
+        operation.record(queue, &waits_for)
+    }
+
+    /// Makes the operation's event ready to time `work`.
+    fn start(&mut self, driver: &Driver, operation: &Operation, work: WorkId, device: usize) -> Watch {
+        let mut event = operation.event;
         let was_idle = event == 0 || self.events.settle(driver, event);
         match operation.is_our_event {
             // The list is still running from before, so the event cannot tell the executions apart.
@@ -160,7 +183,7 @@ impl Trace {
     pub fn returned(&mut self, driver: &Driver, started: Started, result: u32) {
         for watch in started.into_iter().filter(|watch| watch.work != WorkId::NONE) {
             if result != 0 {
-                recorder::end(watch.work, &self.failure(result));
+                recorder::end(watch.work, &failure(result));
                 watch.owner.inspect(|context| self.events.give_back(driver, *context, watch.event));
             } else if watch.event != 0 {
                 self.events.watch(watch);
@@ -171,8 +194,8 @@ impl Trace {
             }
         }
     }
+}
 
-    pub fn failure(&mut self, result: u32) -> Ending {
-        Ending::failed(self.text(&format!("ze_result {result:#x}")))
-    }
+pub fn failure(result: u32) -> Ending {
+    Ending::failed(text(&format!("ze_result {result:#x}")))
 }

@@ -5,9 +5,10 @@ use std::ffi::{CStr, c_char, c_void};
 use launchtrace_recorder::{self as recorder, *};
 
 use super::super::lists::{Slot, What};
-use super::super::trace::{Started, Trace, trace};
+use super::super::trace::{Started, Trace, failure, trace};
 use super::DRIVER;
 use super::driver::{Description, Driver, POOL_HOST_VISIBLE, POOL_KERNEL_TIMESTAMP};
+use crate::api::state::text;
 use crate::guard::contain;
 use crate::stack;
 
@@ -163,7 +164,7 @@ impl Parameters {
     }
 }
 
-fn before(name: &str, call: Call, parameters: &Parameters, trace: &mut Trace, driver: &Driver) -> Option<Kept> {
+fn before(name: &'static str, call: Call, parameters: &Parameters, trace: &mut Trace, driver: &Driver) -> Option<Kept> {
     let first = parameters.word(0);
     let append = |trace: &mut Trace, what, event: usize| {
         Some(Kept::Started(trace.append(driver, first, what, parameters.at(event), parameters.handles(event + 1))))
@@ -172,7 +173,7 @@ fn before(name: &str, call: Call, parameters: &Parameters, trace: &mut Trace, dr
         Call::Launch { is_indirect } => {
             let what = stack::claim_launch().map(What::Upper).unwrap_or_else(|| {
                 let groups = (!is_indirect).then(|| parameters.array(2, 3).try_into().ok()).flatten();
-                What::Launch(trace.kernels.get(&parameters.word(1)).cloned().unwrap_or_default(), groups)
+                What::Launch(trace.kernel(parameters.word(1)), groups)
             });
             return append(trace, what, 3);
         }
@@ -181,13 +182,15 @@ fn before(name: &str, call: Call, parameters: &Parameters, trace: &mut Trace, dr
                 let pointer = |place, has_it: bool| {
                     if has_it { Place::Pointer(parameters.word(place) as u64) } else { Place::None }
                 };
-                What::Command(Command {
-                    name: trace.text(name),
-                    bytes: bytes.map(|place| parameters.word(place) as u64),
-                    destination: pointer(1, bytes.is_some()),
-                    source: pointer(2, kind == CommandKind::Copy),
-                    ..Command::new(Api::LevelZero, kind, QueueId::NONE)
-                })
+                What::Command(
+                    name,
+                    Command {
+                        bytes: bytes.map(|place| parameters.word(place) as u64),
+                        destination: pointer(1, bytes.is_some()),
+                        source: pointer(2, kind == CommandKind::Copy),
+                        ..Command::new(Api::LevelZero, kind, QueueId::NONE)
+                    },
+                )
             });
             return append(trace, what, event);
         }
@@ -196,12 +199,8 @@ fn before(name: &str, call: Call, parameters: &Parameters, trace: &mut Trace, dr
         Call::Wait { is_for_event } if *parameters.at::<u64>(1) != 0 => {
             let waits_for = Vec::from_iter(trace.events.signals.get(&first).copied().filter(|_| is_for_event));
             let wait = Command::new(Api::LevelZero, CommandKind::Wait, trace.queue(first));
-            let work = stack::command(&Command {
-                name: trace.text(name),
-                blocking: Some(true),
-                waits_for: &waits_for,
-                ..wait
-            });
+            let work =
+                stack::command(&Command { name: text(name), blocking: Some(true), waits_for: &waits_for, ..wait });
             return Some(Kept::Wait(work, recorder::now_ns()));
         }
         Call::CreatePool => {
@@ -235,7 +234,7 @@ fn after(call: Call, parameters: &Parameters, result: u32, kept: Option<Kept>, t
         }
         Some(Kept::Started(started)) => trace.returned(driver, started, result),
         Some(Kept::Wait(work, began_ns)) if result <= NOT_READY => recorder::end(work, &Ending::on_host(began_ns)),
-        Some(Kept::Wait(work, _)) => recorder::end(work, &trace.failure(result)),
+        Some(Kept::Wait(work, _)) => recorder::end(work, &failure(result)),
         _ => {}
     }
     let sizes = || [1, 2, 3].map(|place| *parameters.at::<u32>(place));
