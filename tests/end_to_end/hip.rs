@@ -68,6 +68,8 @@ fn every_launch_call_gives_a_row_with_arguments_laid_out_by_the_code_object() {
         sandbox.lines("name, vendor, pci_address, compute_units, subgroup_size", "FROM devices"),
         ["Double MI AMD 0002:c1:01.1 104 64"]
     );
+    let death = &crate::answers_setup::answer(&sandbox, &["report"])["post_mortems"][0];
+    assert_eq!([&death["cause"], &death["error"]], ["device-lost", "hipError 700"]);
 }
 
 #[test]

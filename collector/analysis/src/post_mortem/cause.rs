@@ -19,6 +19,18 @@ const DEVICE_FAULTS: [&str; 11] = [
     "eccuncorrectable",
 ];
 
+/// The same, from the hooks that record an error by its number.
+const NUMBERED_FAULTS: [&str; 8] = [
+    "hipError 214",         // ECCNotCorrectable
+    "hipError 700",         // IllegalAddress
+    "hipError 702",         // LaunchTimeOut
+    "hipError 710",         // Assert
+    "hipError 719",         // LaunchFailure
+    "ze_result 0x70000001", // DEVICE_LOST
+    "ur_result 20",         // DEVICE_LOST
+    "ur_result 69",         // DEVICE_NOT_AVAILABLE
+];
+
 /// The most telling come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -53,7 +65,7 @@ impl Cause {
 
 pub fn is_device_fault(error: &str) -> bool {
     let letters: String = error.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
-    DEVICE_FAULTS.iter().any(|fault| letters.contains(fault))
+    NUMBERED_FAULTS.contains(&error) || DEVICE_FAULTS.iter().any(|fault| letters.contains(fault))
 }
 
 #[cfg(test)]
@@ -62,8 +74,21 @@ mod tests {
 
     #[test]
     fn a_refused_call_is_no_fault_of_the_device() {
-        let faults = ["VK_ERROR_DEVICE_LOST", "device lost", "CUDA_ERROR_ILLEGAL_ADDRESS", "hipErrorLaunchFailure"];
-        let refusals = ["CL_INVALID_WORK_GROUP_SIZE", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "CUDA_ERROR_ILLEGAL_STATE"];
+        let faults = [
+            "VK_ERROR_DEVICE_LOST",
+            "device lost",
+            "CUDA_ERROR_ILLEGAL_ADDRESS",
+            "hipError 719",
+            "ze_result 0x70000001",
+            "ur_result 20",
+        ];
+        let refusals = [
+            "CL_INVALID_WORK_GROUP_SIZE",
+            "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+            "CUDA_ERROR_ILLEGAL_STATE",
+            "hipError 7",
+            "ze_result 0x78000013",
+        ];
         assert!(faults.into_iter().all(is_device_fault) && !refusals.into_iter().any(is_device_fault));
     }
 }
