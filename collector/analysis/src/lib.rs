@@ -10,7 +10,6 @@ mod history;
 mod names;
 mod page;
 mod post_mortem;
-mod render;
 mod report;
 mod stream;
 mod summary;

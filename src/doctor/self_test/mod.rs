@@ -3,12 +3,9 @@
 mod probes;
 
 use std::process::{Command, ExitCode, Stdio};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::Array;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use launchtrace_analysis::columns::for_each_row;
 use launchtrace_analysis::text::duration;
 use launchtrace_store::{Snapshot, Table};
 
@@ -59,20 +56,12 @@ fn check(api: &str, option: Option<&str>) -> Result<Option<String>> {
         said.lines().next().unwrap_or_default()
     );
 
-    let (snapshot, schema) = (Snapshot::open(store.path())?, Table::Launches.schema());
-    let columns = ["api", "kernel", "status", "global_x", "local_x", "duration_ns"].map(|name| schema.index_of(name));
-    let wanted = Arc::new(schema.project(&columns.into_iter().collect::<Result<Vec<_>, _>>()?)?);
-    let mut rows = Vec::new();
-    for scan in snapshot.scans(Table::Launches)? {
-        for batch in scan.read(wanted.clone())? {
-            let batch = batch?;
-            rows.extend((0..batch.num_rows()).map(|row| {
-                let numbers = [3, 4, 5].map(|column| batch.column(column).as_primitive::<Int64Type>());
-                let texts = [0, 1, 2].map(|column| batch.column(column).as_string_view().value(row).to_owned());
-                (texts, numbers.map(|column| column.is_valid(row).then(|| column.value(row) as usize)))
-            }));
-        }
-    }
+    let (snapshot, mut rows) = (Snapshot::open(store.path())?, Vec::new());
+    for_each_row(&snapshot, Table::Launches, "api kernel status global_x local_x duration_ns", |row| {
+        let texts = ["api", "kernel", "status"].map(|name| row.string(name).unwrap_or_default());
+        let numbers = ["global_x", "local_x", "duration_ns"].map(|name| row.integer(name).map(|it| it as usize));
+        rows.push((texts, numbers));
+    })?;
     let [(texts, [global, local, duration_ns])] = &rows[..] else {
         let cause = said.lines().find(|line| line.contains("dropped:")).unwrap_or("the hook saw no gap");
         anyhow::bail!("one launch gave {} rows; {cause}", rows.len())

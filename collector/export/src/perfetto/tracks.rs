@@ -42,7 +42,7 @@ impl Tracks {
     pub fn read(source: Source<'_>) -> Result<Self> {
         let id = |row: Row<'_>| row.string("process_id").unwrap_or_default();
         let (mut processes, mut pids) = (HashMap::<String, Process>::default(), HashSet::default());
-        source.rows(Table::Processes, "process_id pid rank command host", |row| {
+        source.rows(Table::Processes, "process_id pid rank command", |row| {
             let mut name = shortened(row.text("command").unwrap_or("process"), MAX_NAME_CHARS);
             name.extend(row.integer("rank").map(|rank| format!(", rank {rank}")));
             // Perfetto would merge processes with the same pid, as on two hosts or after an exec.

@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 
 use launchtrace_proto::v1::Size;
 
+use super::{KernelTotals, MAX_GEOMETRIES, Summary, TransferTotals};
 use crate::names::{NAME_CHARS, short_names};
-use crate::summary::{KernelTotals, MAX_GEOMETRIES, Summary};
 use crate::text::{bytes, count, counted, duration, geometry, known_duration, launches, shortened, write_table};
 
 const KERNELS_SHOWN: usize = 10;
@@ -58,7 +58,7 @@ impl Summary {
             let replays = counted(self.replays.count, "replay", "replays");
             writeln!(out, "graphs: {replays}{time}; --graphs nodes times their kernels")?;
         }
-        let describe = |(kind, totals): (&&str, &crate::summary::TransferTotals)| {
+        let describe = |(kind, totals): (&&str, &TransferTotals)| {
             let time = totals.device_ns.map(|ns| format!(", {}", duration(ns))).unwrap_or_default();
             format!("{} {kind} ({}{time})", count(totals.count), bytes(totals.bytes))
         };

@@ -1,6 +1,8 @@
 //! Adds up a run from its batches as they pass, so that it needs no store.
 
-use std::collections::BTreeMap;
+mod render;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use launchtrace_proto::v1::{Action, Batch, Kernel, Outcome, Shape, Size, Status, Timing};
@@ -11,44 +13,44 @@ use crate::histogram::Histogram;
 use crate::names::title;
 
 /// Further geometries of a kernel are counted, but not told apart.
-pub(crate) const MAX_GEOMETRIES: usize = 32;
+const MAX_GEOMETRIES: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct KernelTotals {
-    pub name: String,
-    pub launches: u64,
+struct KernelTotals {
+    name: String,
+    launches: u64,
     /// `None` if no launch of it was timed.
-    pub device_ns: Option<u64>,
-    pub durations: Histogram,
-    pub has_pass_times: bool,
+    device_ns: Option<u64>,
+    durations: Histogram,
+    has_pass_times: bool,
     /// Launches by dimensions, global size and local size.
-    pub geometries: HashMap<(u32, Option<Size>, Option<Size>), u64>,
+    geometries: HashMap<(u32, Option<Size>, Option<Size>), u64>,
     last_pass: Option<u64>,
 }
 
 #[derive(Default)]
-pub(crate) struct TransferTotals {
-    pub count: u64,
-    pub bytes: u64,
-    pub device_ns: Option<u64>,
+struct TransferTotals {
+    count: u64,
+    bytes: u64,
+    device_ns: Option<u64>,
 }
 
 /// What `run` prints when the program has ended.
 #[derive(Default)]
 pub struct Summary {
-    pub(crate) processes: HashSet<[u8; 16]>,
-    pub(crate) devices: std::collections::BTreeSet<String>,
+    processes: HashSet<[u8; 16]>,
+    devices: BTreeSet<String>,
     kernel_numbers: HashMap<Kernel, usize>,
-    pub(crate) kernels: Vec<KernelTotals>,
-    pub(crate) device_ns: Option<u64>,
+    kernels: Vec<KernelTotals>,
+    device_ns: Option<u64>,
     last_pass: Option<u64>,
-    pub(crate) transfers: BTreeMap<&'static str, TransferTotals>,
-    /// Launches that did not complete, by kernel and then by error, if they failed.
-    pub(crate) trouble: BTreeMap<(Option<String>, usize), u64>,
+    transfers: BTreeMap<&'static str, TransferTotals>,
+    /// Launches that did not complete, by their error if they failed, and then by kernel.
+    trouble: BTreeMap<(Option<String>, usize), u64>,
     /// Replays whose nodes are not timed.
-    pub(crate) replays: TransferTotals,
-    pub(crate) untimed: BTreeMap<&'static str, u64>,
-    pub(crate) gaps: Gaps,
+    replays: TransferTotals,
+    untimed: BTreeMap<&'static str, u64>,
+    gaps: Gaps,
 }
 
 /// Adds a duration to a total. The launches of one pass share its time, which counts once.
