@@ -14,8 +14,7 @@ impl Traced {
     /// Builds `name.c` of `tests/programs/opencl`.
     pub fn build(name: &str) -> Self {
         let sandbox = Sandbox::new();
-        let (source, program) = (repository(&format!("tests/programs/opencl/{name}.c")), sandbox.path(name));
-        succeed(sandbox.command("cc").args(["-Wall", "-pthread", "-o"]).arg(&program).arg(source).arg("-lOpenCL"));
+        let program = sandbox.compile(&format!("opencl/{name}.c"), &["-lOpenCL"]);
         Self { sandbox, program }
     }
 

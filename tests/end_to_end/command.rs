@@ -7,13 +7,8 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::answers_setup::refusal;
 use crate::support::*;
-
-fn refusal(sandbox: &Sandbox, arguments: &[&str]) -> String {
-    let output = sandbox.launchtrace(arguments).output().unwrap();
-    assert!(!output.status.success(), "{arguments:?}");
-    text(&output.stderr)
-}
 
 #[test]
 fn run_leaves_the_streams_and_the_exit_code_alone_and_says_why_nothing_was_traced() {

@@ -104,8 +104,7 @@ fn an_amd_gpu_that_is_idle_or_cool_is_not_throttled() {
 #[test]
 fn an_intel_card_of_two_tiles_is_one_gpu() {
     let sandbox = Sandbox::new();
-    let (source, driver) = (repository("tests/programs/level_zero/sysman_double.c"), sandbox.path("libdouble.so"));
-    succeed(sandbox.command("cc").args(["-std=gnu2x", "-shared", "-fPIC", "-o"]).arg(&driver).arg(source));
+    let driver = sandbox.compile("level_zero/sysman_double.c", &["-std=gnu2x", "-shared", "-fPIC"]);
     // Debian's loader is too old to have zesInit.
     let loader = repository("target/test-env/level-zero/lib");
     assert!(loader.exists(), "{} is missing: run the tests with scripts/test", loader.display());

@@ -117,7 +117,7 @@ fn slices_that_cross_keep_their_own_ends_beside_the_gpus_health() {
 #[test]
 fn a_trace_keeps_ranges_and_launches_that_have_no_times() {
     let sandbox = Sandbox::new();
-    succeed(&mut sandbox.run(&[], ranges_program(&sandbox)));
+    succeed(&mut sandbox.run(&[], sandbox.compile("api/runtime.c", &[])));
     let events = read(&sandbox, "trace", &export(&sandbox, "trace", &[]));
     let ranges = events.iter().filter(|event| event["category"] == "range");
     let ranges = ranges.map(|it| json!({"name": it["name"], "started_ns": it["start_ns"], "ended_ns": it["end_ns"]}));
@@ -135,13 +135,6 @@ fn a_trace_with_more_text_than_is_remembered_keeps_each_name() {
     store(&sandbox, &[Batch { texts: (1..=40).map(name).collect(), ranges: (1..=40).map(range).collect(), ..batch }]);
     let events = read(&sandbox, "trace", &export(&sandbox, "trace", &[]));
     assert!(events.len() == 40 && events.iter().all(|it| it["name"] == name(it["start_ns"].as_u64().unwrap())));
-}
-
-fn ranges_program(sandbox: &Sandbox) -> std::path::PathBuf {
-    let mut cc = sandbox.command("cc");
-    cc.arg("-I").arg(repository("runtime-hooks/native/include")).arg(repository("tests/programs/api/runtime.c"));
-    succeed(cc.arg("-o").arg(sandbox.path("runtime")));
-    sandbox.path("runtime")
 }
 
 #[test]
@@ -180,7 +173,7 @@ fn a_window_keeps_the_arguments_of_its_own_launches() {
 #[test]
 fn rotel_reads_the_very_spans_that_were_forwarded() {
     let sandbox = Sandbox::new();
-    let (recorder, ranges) = (example("recorder_programs"), ranges_program(&sandbox));
+    let (recorder, ranges) = (example("recorder_programs"), sandbox.compile("api/runtime.c", &[]));
     let opencl = crate::opencl_setup::Program::ours("commands", &[]);
     let with_dependencies = opencl.scratch("commands");
     let programs = [(&*recorder, "untyped"), (&recorder, "graph 12"), (&ranges, ""), (&with_dependencies, "")];

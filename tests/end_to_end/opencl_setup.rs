@@ -49,7 +49,7 @@ impl Program {
     }
 
     pub fn python(script: &str) -> Self {
-        Self::installed(python(), &[source(script).to_str().unwrap()])
+        Self::installed(python(), &[repository("tests/programs/opencl").join(script).to_str().unwrap()])
     }
 
     pub fn on_double(self) -> Self {
@@ -98,7 +98,7 @@ impl Program {
         let mut child = self.under_run(&[]).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         eventually(sql, || {
             assert!(child.try_wait().unwrap().is_none(), "the program ended early");
-            (self.scratch("store").exists() && lines(&self.sandbox, sql) == [expected]).then_some(())
+            (self.scratch("store").exists() && self.sandbox.csv_lines(sql) == [expected]).then_some(())
         });
         drop(child.stdin.take());
         child.wait().unwrap();
@@ -125,31 +125,19 @@ impl Program {
     }
 
     fn compile(&self, name: &str, options: &[&str]) -> PathBuf {
-        let built = self.scratch(name);
-        let file = source(&format!("{name}.c"));
-        succeed(Command::new("cc").args(["-Wall", "-pthread", "-o"]).arg(&built).arg(file).args(options));
-        built
+        self.sandbox.compile(&format!("opencl/{name}.c"), options)
     }
 }
 
 impl Trace {
     /// The rows of a query as CSV, where a null is an empty field.
     pub fn lines(&self, sql: &str) -> Vec<String> {
-        lines(&self.sandbox, sql)
+        self.sandbox.csv_lines(sql)
     }
 }
 
 /// The exit status of `REQUIRE` in `common.h`.
 const FAILED_CHECK: i32 = 99;
-
-fn lines(sandbox: &Sandbox, sql: &str) -> Vec<String> {
-    let csv = text(&succeed(&mut sandbox.launchtrace(&["query", "--format", "csv", sql])).stdout);
-    csv.lines().skip(1).map(str::to_owned).collect()
-}
-
-fn source(name: &str) -> PathBuf {
-    repository("tests/programs/opencl").join(name)
-}
 
 fn describe(output: &Output) -> String {
     format!("{}\n{}", output.status, text(&output.stderr))

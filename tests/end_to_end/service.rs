@@ -168,14 +168,7 @@ async fn a_subscriber_that_does_not_read_holds_nothing_up_and_learns_what_it_mis
 #[test]
 fn a_running_program_is_paused_sampled_and_resumed_and_every_launch_accounted_for() {
     let sandbox = Sandbox::new();
-    let (collector, program) = (Collector::start(&sandbox), sandbox.path("on_request"));
-    succeed(
-        sandbox
-            .command("cc")
-            .arg(repository("tests/programs/opencl/on_request.c"))
-            .args(["-lOpenCL", "-o"])
-            .arg(&program),
-    );
+    let (collector, program) = (Collector::start(&sandbox), sandbox.compile("opencl/on_request.c", &["-lOpenCL"]));
     let mut run = sandbox.run(&["--endpoint", &collector.endpoint, "--run", "steered"], program);
     let mut running = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut answers = BufReader::new(running.stdout.take().unwrap()).lines();

@@ -191,22 +191,17 @@ fn spans_wait_in_the_store_while_the_back_end_is_down() {
 #[test]
 fn spans_go_over_mutual_tls_and_not_to_a_server_that_is_not_trusted() {
     let sandbox = Sandbox::new();
-    let [server, client] = ["server", "client"].map(|name| {
-        let [certificate, key] = ["crt", "key"].map(|extension| sandbox.path(name).with_extension(extension));
-        let words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
-                     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -out";
-        succeed(sandbox.command("openssl").args(words.split_whitespace()).arg(&certificate).arg("-keyout").arg(&key));
-        [certificate, key]
-    });
+    let [authority, stranger] = ["authority", "stranger"].map(|name| Authority::new(&sandbox, name));
+    let [server, client] = ["server", "client"].map(|holder| authority.issue(holder));
     let pem = |path| std::fs::read(path).unwrap();
     let tls = ServerTlsConfig::new()
         .identity(Identity::from_pem(pem(&server[0]), pem(&server[1])))
-        .client_ca_root(Certificate::from_pem(pem(&client[0])));
+        .client_ca_root(Certificate::from_pem(pem(&authority.certificate)));
     for (protocol, is_trusted) in [("grpc", true), ("http/protobuf", true), ("grpc", false), ("http/protobuf", false)] {
         let sink = Sink::start_with(tonic::transport::Server::builder().tls_config(tls.clone()).unwrap(), 0, []);
         let options = if is_trusted { &[][..] } else { &["--drain-timeout", "1"] };
         let mut run = scenario(&sandbox, &sink.url.replace("http:", "https:"), options, &["flood", "1", "2"]);
-        let trusted = if is_trusted { &server[0] } else { &client[0] };
+        let trusted = if is_trusted { &authority.certificate } else { &stranger.certificate };
         let files = [("CERTIFICATE", trusted), ("CLIENT_CERTIFICATE", &client[0]), ("CLIENT_KEY", &client[1])];
         run.envs(files.map(|(name, path)| (format!("OTEL_EXPORTER_OTLP_{name}"), path)));
         succeed(run.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol));

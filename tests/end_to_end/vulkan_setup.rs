@@ -84,8 +84,7 @@ impl Program {
 
     /// The rows of a query as CSV, where a null is an empty field.
     pub fn lines(&self, sql: &str) -> Vec<String> {
-        let csv = text(&succeed(&mut self.sandbox.launchtrace(&["query", "--format", "csv", sql])).stdout);
-        csv.lines().skip(1).map(str::to_owned).collect()
+        self.sandbox.csv_lines(sql)
     }
 
     pub fn launches(&self, columns: &str) -> Vec<String> {

@@ -1,18 +1,11 @@
 //! Programs on the instrumented wgpu runtime, on lavapipe. They are in `tests/programs/wgpu`.
 
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::support::*;
 
 const TIMING: &str = "LAUNCHTRACE_WGPU_TIMING";
 const GEOMETRY: &str = "dimensions, global_x, global_y, global_z, local_x, local_y, local_z";
-
-fn programs() -> PathBuf {
-    let path = Path::new(env!("CARGO_BIN_EXE_launchtrace")).with_file_name("examples/wgpu_programs");
-    assert!(path.exists(), "{} is missing: run `cargo build --examples`", path.display());
-    path
-}
 
 /// Keeps to lavapipe on a machine that has a GPU too.
 fn on_lavapipe<'a>(command: &'a mut Command, sandbox: &Sandbox) -> &'a mut Command {
@@ -21,13 +14,13 @@ fn on_lavapipe<'a>(command: &'a mut Command, sandbox: &Sandbox) -> &'a mut Comma
 
 /// The program records itself, but nothing ships its spool.
 fn without_run(sandbox: &Sandbox, name: &str) -> Command {
-    let mut command = sandbox.command(programs());
+    let mut command = sandbox.command(example("wgpu_programs"));
     on_lavapipe(command.arg(name), sandbox);
     command
 }
 
 fn traced(sandbox: &Sandbox, name: &str) -> Command {
-    let mut command = sandbox.run(&[], programs());
+    let mut command = sandbox.run(&[], example("wgpu_programs"));
     on_lavapipe(command.arg(name), sandbox);
     command
 }
@@ -299,7 +292,8 @@ fn a_window_still_draws() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("xvfb-run");
     command.args(["--auto-servernum", "--server-args=-screen 0 128x128x24"]).arg(launchtrace_binary());
-    let output = succeed(on_lavapipe(command.args(["run", "--"]).arg(programs()).arg("window"), &sandbox));
+    let output =
+        succeed(on_lavapipe(command.args(["run", "--"]).arg(example("wgpu_programs")).arg("window"), &sandbox));
     assert!(text(&output.stdout).starts_with("00ff00 0000ff 00ff00\n"), "{}", text(&output.stdout));
     assert_eq!(rows(&sandbox, "kernel, timing", "launches"), json!([["mix_green", "device"]]));
 }
