@@ -1,6 +1,7 @@
 //! The spool: one memory-mapped file per process, which outlives a crash. [`layout`] describes it.
 
 mod chunks;
+mod clock;
 mod control;
 mod create;
 mod definitions;

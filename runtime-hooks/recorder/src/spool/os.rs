@@ -28,6 +28,16 @@ pub extern "C" fn monotonic_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC)
 }
 
+/// The processor's own counter, or 0 where none is fine enough to stamp launches by.
+#[inline]
+pub fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the counter, which `clock_gettime` reads too.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
+
 /// Wall time less monotonic time. The tightest of three readings, in case one is preempted.
 pub fn wall_offset_ns() -> i64 {
     let reading = |_| {

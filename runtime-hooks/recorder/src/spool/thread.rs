@@ -6,6 +6,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::clock::Clock;
 use super::layout::{Header, Slot, State, Tenure};
 use super::os;
 use super::process::{self, Process};
@@ -44,6 +45,7 @@ struct Thread {
     ids_left: u64,
     thread_id: u32,
     scope: Scope,
+    clock: Clock,
     launches_before_chunk: u64,
     /// Newest first.
     protected: [Option<Protected>; PROTECTED_CHUNKS],
@@ -62,6 +64,7 @@ impl Thread {
         thread_id: 0,
         // SAFETY: a scope is plain data, and all zeros is the empty one.
         scope: unsafe { std::mem::zeroed() },
+        clock: Clock::UNREAD,
         launches_before_chunk: 0,
         protected: [None; PROTECTED_CHUNKS],
         frees_at_last_search: 0,
@@ -77,7 +80,7 @@ impl Thread {
         if class != Class::Update {
             out.stamp = Stamp {
                 id: self.new_ids(process, 1 + u64::from(nodes)),
-                now_ns: os::monotonic_ns(),
+                now_ns: self.clock.now_ns(os::ticks, || os::monotonic_ns()),
                 definitions: header.definitions_end.0.load(Acquire),
                 scope: self.scope,
                 thread_id: self.thread_id,

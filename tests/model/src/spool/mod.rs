@@ -39,11 +39,27 @@ pub mod process {
     }
 }
 
+mod clock {
+    pub struct Clock;
+
+    impl Clock {
+        pub const UNREAD: Self = Self;
+
+        pub fn now_ns(&mut self, ticks: fn() -> u64, system_ns: fn() -> u64) -> u64 {
+            ticks() + system_ns()
+        }
+    }
+}
+
 mod os {
     use std::fs::File;
     use std::io::Result;
 
     pub fn monotonic_ns() -> u64 {
+        0
+    }
+
+    pub fn ticks() -> u64 {
         0
     }
 
