@@ -29,7 +29,7 @@ PROGRAMS = BENCHES.parent / "tests/programs/cuda"
 LOOP_LAUNCHES = 20_000
 UNITS = {"loop": "ns a launch", "train": "µs a step", "graph": "µs a replay", "decode": "µs a step"}
 # What a tool must print at its end for its figures to count.
-PROOFS = {"launchtrace": "nothing dropped", "events floor": "events timed"}
+PROOFS = {"launchtrace": "nothing dropped", "launchtrace intercept": "nothing dropped", "events floor": "events timed"}
 
 
 def build(folder: Path) -> None:
@@ -51,6 +51,7 @@ def under_each_tool(launchtrace: Path, folder: Path) -> dict[str, Command]:
     return {
         "bare": [],
         "launchtrace": [launchtrace, "run", "--data", folder / "store", "--"],
+        "launchtrace intercept": [launchtrace, "run", "--data", folder / "store", "--cuda", "intercept", "--"],
         "floor": ["env", f"CUDA_INJECTION64_PATH={folder}/floor.so"],
         "floor with callbacks": ["env", f"CUDA_INJECTION64_PATH={folder}/callbacks.so"],
         "events floor": ["env", f"LD_PRELOAD={folder}/events.so"],

@@ -44,9 +44,10 @@ impl Hooks {
     }
 
     pub fn variables_for(&self, library: &Path, spool_dir: Option<&Path>) -> Result<Vec<(&'static str, OsString)>> {
-        let lists = LOADER_LISTS.iter().copied().chain(self.preload.then_some("LD_PRELOAD"));
+        let is_preloaded = self.preload || self.cuda.intercepts();
+        let lists = LOADER_LISTS.iter().copied().chain(is_preloaded.then_some("LD_PRELOAD"));
         let mut variables = Vec::from_iter(lists.map(|name| with_entry(name, b':', library)));
-        variables.extend(self.cuda.variables(library));
+        variables.extend(self.cuda.variables(library)?);
         variables.extend(self.sycl.variables(library));
         variables.push(vulkan::variable(library)?);
         // Some versions of rocprofiler-sdk drop the last of several tools unless a colon follows it.

@@ -20,7 +20,7 @@ pub fn traced(sandbox: &Sandbox, options: &[&str], mode: &str) -> Command {
     let records = format!("-DRECORDS={:?}", source("h200_records.txt"));
     succeed(
         compile("driver_double.cpp")
-            .args(["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", &records, "-o"])
+            .args(["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic", &records, "-o"])
             .arg(&double),
     );
     succeed(compile("on_double.cpp").arg(&double).args(["-ldl", "-Wl,-z,relro,-z,now", "-o"]).arg(&program));
@@ -96,4 +96,45 @@ fn without_cupti_to_itself_the_hook_stands_down_and_says_why() {
     assert_eq!(text(&beside_tool.stdout), "/tool.so\n");
     assert_eq!(text(&beside_tool.stderr).matches("CUDA is not traced").count(), 1);
     assert_eq!(sandbox.scalar("SELECT count(*) FROM launches"), 0);
+}
+
+const INTERCEPT: &[&str] = &["--cuda", "intercept"];
+
+#[test]
+fn intercepting_gives_the_same_rows_and_times_only_replays() {
+    for mode in ["work", "graph"] {
+        let [by_cupti, intercepted] = [&[], INTERCEPT].map(|options| {
+            let sandbox = Sandbox::new();
+            succeed(&mut traced(&sandbox, options, mode));
+            sandbox
+        });
+        for (columns, rest) in [
+            ("value, global_x, global_y, local_x, shared_memory_bytes, cluster_x, node_id, status, error", BY_SCALE),
+            ("name, kind, bytes, destination_offset, status", "FROM commands ORDER BY command_id"),
+            ("duration_ns", "FROM commands WHERE kind = 'graph'"),
+            ("size, freed_ns IS NULL", "FROM allocations"),
+            ("reason", "FROM gaps"),
+        ] {
+            assert_eq!(intercepted.lines(columns, rest), by_cupti.lines(columns, rest));
+        }
+        assert_eq!(intercepted.lines("timing", "FROM launches GROUP BY timing"), ["skipped"]);
+    }
+}
+
+#[test]
+fn intercepting_keeps_its_events_from_captures_and_dead_contexts_and_ends_only_what_is_proved() {
+    let sandbox = Sandbox::new();
+    succeed(&mut traced(&sandbox, INTERCEPT, "events"));
+    assert_eq!(sandbox.lines("duration_ns", "FROM commands WHERE kind = 'graph'"), ["77"; 3]);
+    let endings = sandbox.lines("value, status", BY_SCALE);
+    assert_eq!(endings[..3], ["1.0 complete"; 3]);
+    assert_eq!(endings[3..], ["2.0 complete", "3.0 complete", "4.0 unfinished"]);
+}
+
+#[test]
+fn intercepting_needs_no_driver_and_refuses_to_time_nodes() {
+    let sandbox = Sandbox::new();
+    assert_eq!(text(&succeed(sandbox.run(INTERCEPT, "echo").arg("alone")).stdout), "alone\n");
+    let refused = sandbox.run(&["--cuda", "intercept", "--graphs", "nodes"], "true").output().unwrap();
+    assert!(!refused.status.success() && text(&refused.stderr).contains("--graphs nodes needs CUPTI"));
 }

@@ -1,8 +1,8 @@
 //! `liblaunchtrace.so`: the hooks that are loaded into unmodified programs.
 //!
 //! Each API has a folder, which translates its calls into the recorder's vocabulary. The modules
-//! beside them are what all hooks share. Loading the library does nothing; the first call that
-//! uses a device makes the spool.
+//! beside them are what all hooks share. Loading the library does nothing, unless it is to intercept
+//! CUDA; the first call that uses a device makes the spool.
 #![cfg(target_os = "linux")]
 
 mod api;

@@ -4,6 +4,7 @@
 #include <cupti.h>
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <map>
@@ -29,6 +30,11 @@ struct CUgraphExec_st {
   std::vector<CUgraphNode_st> nodes;
 };
 
+struct CUevent_st {
+  uint64_t device_ns;
+  int life;
+};
+
 namespace {
 
 using Bytes = std::vector<uint8_t>;
@@ -46,6 +52,10 @@ size_t buffer_size, filled;
 uint32_t correlation;
 uint64_t last_node_id;
 CUgraph capture;
+// The clock of events, which only replays move, and the number of the context's present life.
+std::atomic<uint64_t> device_ns;
+std::atomic<int> life;
+thread_local CUstreamCaptureMode capture_mode;
 
 #define NAMED(name) {CUPTI_DRIVER_TRACE_CBID_##name, #name}
 const std::map<uint32_t, const char *> call_names = {
@@ -109,6 +119,12 @@ CUresult run_copy(size_t bytes) {
   return emit<CUpti_ActivityMemcpy5>("transfer", bytes, [&](auto &record) { record.bytes = bytes; });
 }
 
+// The driver would crash on a dead event, and ruin the capture.
+CUevent usable(CUevent event) {
+  if (event->life != life || (capture && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)) abort();
+  return event;
+}
+
 }  // namespace
 
 CUresult cuInit(unsigned) {
@@ -126,6 +142,27 @@ CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA
 CUresult cuDeviceGetName(char *name, int, CUdevice) { return strcpy(name, "double"), CUDA_SUCCESS; }
 CUresult cuGetErrorName(CUresult, const char **name) { return *name = "CUDA_ERROR_INVALID_VALUE", CUDA_SUCCESS; }
 CUresult cuFuncGetName(const char **name, CUfunction function) { return *name = function->name.c_str(), CUDA_SUCCESS; }
+
+CUresult cuCtxGetCurrent(CUcontext *current) { return *current = context, CUDA_SUCCESS; }
+CUresult cuCtxDestroy(CUcontext) { return life++, CUDA_SUCCESS; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) { return std::swap(*mode, capture_mode), CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent *event, unsigned) { return *event = new CUevent_st{0, life}, CUDA_SUCCESS; }
+CUresult cuEventRecord(CUevent event, CUstream) { return usable(event)->device_ns = device_ns, CUDA_SUCCESS; }
+CUresult cuEventQuery(CUevent event) { return usable(event), CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { return usable(event)->life = -1, CUDA_SUCCESS; }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
+CUresult cuStreamQuery(CUstream) { return CUDA_SUCCESS; }
+
+// cuda.h gives the plain name, which every driver exports, to the second version.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float *milliseconds, CUevent from, CUevent to) {
+  return *milliseconds = int64_t(usable(to)->device_ns - usable(from)->device_ns) / 1e6, CUDA_SUCCESS;
+}
+
+// As the driver's does, this gives the library's own function whatever its symbol table says.
+CUresult cuGetProcAddress(const char *name, void **function, int, cuuint64_t, CUdriverProcAddressQueryResult *) {
+  return *function = (void *)cuGraphLaunch, strcmp(name, "cuGraphLaunch") ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
+}
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
   return *function = new CUfunc_st{name}, CUDA_SUCCESS;
@@ -239,6 +276,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   auto body = [&] {
+    device_ns += 77;
     if (kinds.count(CUPTI_ACTIVITY_KIND_GRAPH_TRACE)) return emit<CUpti_ActivityGraphTrace>("replay", 77, [](auto &) {});
     // Independent nodes end in any order.
     for (auto node = executable->nodes.rbegin(); node != executable->nodes.rend(); node++)

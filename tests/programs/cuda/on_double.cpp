@@ -1,7 +1,8 @@
-// on_double work|graph|profiler|profiler-first|COUNT: programs for driver_double.cpp.
+// on_double work|graph|events|profiler|profiler-first|COUNT: programs for driver_double.cpp.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <string>
@@ -64,6 +65,34 @@ static void graph() {
   CHECK(cuGraphLaunch(executable, nullptr));
 }
 
+// What a tracer with events of its own must get right. Each launch's scale names its case.
+static void events() {
+  void *found;
+  CHECK(cuGetProcAddress("cuGraphLaunch", &found, CUDA_VERSION, 0, nullptr));
+  auto replay = (decltype(&cuGraphLaunch))found;
+  CUgraph source;
+  CUgraphExec executable;
+  for (int round = 0; round < 2; round++) {
+    CHECK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL) || launch(1, 1));
+    usleep(60000);
+    CHECK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &source) || cuGraphInstantiateWithFlags(&executable, source, 0));
+    CHECK(replay(executable, nullptr));
+  }
+  CUcontext context;
+  CHECK(cuCtxGetCurrent(&context) || cuCtxDestroy(context) || replay(executable, nullptr));
+
+  auto launch_on = [](float by, uintptr_t stream) {
+    scale = by;
+    CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, (CUstream)stream, values, nullptr));
+    return (CUstream)stream;
+  };
+  CUevent event;
+  CHECK(cuEventCreate(&event, 0) || cuEventRecord(event, launch_on(2, 0x20)));
+  CHECK(cuStreamWaitEvent((CUstream)0x30, event, 0) || cuStreamQuery(launch_on(3, 0x30)));
+  launch_on(4, 0x40);
+  exit(0);
+}
+
 static CUpti_SubscriberHandle subscriber;
 static int callback_count;
 
@@ -107,6 +136,7 @@ int main(int, char **arguments) {
   CHECK(cuModuleGetFunction(&function, nullptr, "_Z5scalefPf"));
   CHECK(cuMemAlloc(&memory, 1000));
   inside = memory + 16;
+  if (mode == "events") events();
   if (mode == "profiler") CHECK(launch(1, 1));
   if (mode == "profiler") subscribe();
   mode == "work" ? work() : mode == "graph" ? graph() : mode[0] == 'p' ? profile() : loop(std::stoi(mode));

@@ -10,7 +10,7 @@ pub type Handle = usize;
 pub const LEGACY_STREAM: Handle = 1;
 pub const PER_THREAD_STREAM: Handle = 2;
 
-/// What every callback says about its call.
+/// What is known of every call.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub name: &'static str,
@@ -56,6 +56,16 @@ pub enum Awaited {
     Event(Handle),
 }
 
+/// A call that ends a context, or may.
+#[derive(Clone, Copy)]
+pub enum ContextEnd {
+    Destroy(Handle),
+    DestroyGreen(Handle),
+    Detach,
+    Reset { device: u32 },
+    Release { device: u32 },
+}
+
 /// A call that is recorded before the driver has it.
 pub enum Request<'a> {
     Launch {
@@ -82,9 +92,16 @@ pub enum Request<'a> {
     DestroyEvent(Handle),
     DestroyGraph(Handle),
     Instantiate,
+    /// Like the next two, it leaves no record, and matters only without CUPTI.
+    Poll(Awaited),
+    RecordEvent {
+        event: Handle,
+        stream: Handle,
+    },
+    EndContext(ContextEnd),
 }
 
-/// A call that is recorded once it has succeeded.
+/// A call that is recorded once it has taken effect.
 pub enum Effect<'a> {
     /// Memory from a pool or a mapping outlives the context that made it.
     Allocated {
@@ -96,6 +113,7 @@ pub enum Effect<'a> {
     ArrayCreated(Handle),
     CodeUnloaded,
     CaptureBegan,
+    CaptureEnded,
     EventRecorded {
         event: Handle,
         stream: Handle,

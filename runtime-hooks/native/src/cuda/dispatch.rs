@@ -1,6 +1,4 @@
-//! Hands each call to its translator, and carries its work from entry to return.
-
-use std::cell::Cell;
+//! Hands each call to its translator.
 
 use launchtrace_recorder::{self as recorder, WorkId};
 
@@ -8,19 +6,15 @@ use super::calls::{Effect, Handle, Request, Site};
 use super::commands::{self, Wait};
 use super::{launches, names, state};
 
-/// The work of the call that this thread is in.
+/// The work of a call that has not returned.
 #[derive(Clone, Copy)]
-enum Open {
+pub enum Open {
     Queued(WorkId),
     Wait(Wait),
 }
 
-thread_local! {
-    static OPEN: Cell<Option<Open>> = const { Cell::new(None) };
-}
-
 #[inline]
-pub fn entered(site: Site, request: Request<'_>) {
+pub fn entered(site: Site, request: Request<'_>) -> Option<Open> {
     let state = state();
     let mut open = None;
     match request {
@@ -37,14 +31,15 @@ pub fn entered(site: Site, request: Request<'_>) {
         Request::DestroyEvent(event) => state.streams.destroy_event(event),
         Request::DestroyGraph(graph) => state.graphs.destroy(graph),
         Request::Instantiate => state.graphs.begin_instantiation(),
+        Request::Poll(_) | Request::RecordEvent { .. } | Request::EndContext(_) => {}
     }
-    OPEN.set(open);
+    open
 }
 
 /// `result` is the driver's, and 0 for success.
 #[inline]
-pub fn returned(site: Site, result: u32) {
-    match OPEN.take() {
+pub fn returned(site: Site, open: Option<Open>, result: u32) {
+    match open {
         Some(Open::Queued(work)) if result != 0 => {
             state().timings.refuse(site.correlation, work, &names::failure(result))
         }
@@ -54,7 +49,7 @@ pub fn returned(site: Site, result: u32) {
     }
 }
 
-pub fn succeeded(site: Site, effect: Effect<'_>) {
+pub fn took_effect(site: Site, effect: Effect<'_>) {
     let state = state();
     match effect {
         Effect::Allocated { kind, address, size, ends_with_context } => {
@@ -63,6 +58,7 @@ pub fn succeeded(site: Site, effect: Effect<'_>) {
         Effect::ArrayCreated(array) => state.memory.create_array(site.context, array),
         Effect::CodeUnloaded => state.functions.forget_handles(),
         Effect::CaptureBegan => state.streams.begin_capture(),
+        Effect::CaptureEnded => state.streams.end_capture(),
         Effect::EventRecorded { event, stream } => state.streams.record_event(site.context, stream, event),
         Effect::EventAwaited { event, stream } => state.streams.await_event(site.context, stream, event),
         Effect::Instantiated { graph, source } => state.graphs.instantiate(graph, source),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, Once};
 
-use launchtrace_recorder::{self as recorder, Api, Geometry, Kernel, KernelId, Parameter, Resources};
+use launchtrace_recorder::{self as recorder, Api, Geometry, Kernel, KernelId, Parameter, Resources, work_items};
 
 use super::calls::{Handle, KernelCall};
 use super::ffi::driver;
@@ -41,12 +41,9 @@ impl Function {
     }
 }
 
-/// CUDA has no number of dimensions, so it is the last one that is used.
 #[inline]
 pub fn geometry(call: &KernelCall<'_>) -> Geometry {
-    let global = [0, 1, 2].map(|axis| u64::from(call.grid[axis]) * u64::from(call.block[axis]));
-    let dimensions = 1 + global.iter().rposition(|&size| size != 1).unwrap_or(0) as u8;
-    Geometry { dimensions, global: Some(global), local: Some(call.block), offset: [0; 3] }
+    Geometry::from_sizes(work_items(call.grid, call.block), call.block, [0; 3])
 }
 
 /// A `CUkernel` is one handle for all contexts, whose devices may differ.

@@ -1,6 +1,6 @@
 //! Records a kernel launch.
 
-use launchtrace_recorder::{Launch, TextId, WorkId};
+use launchtrace_recorder::{Launch, WorkId};
 
 use super::calls::{Handle, KernelCall, Site};
 use super::timings::Expected;
@@ -17,13 +17,9 @@ pub fn launch(site: Site, stream: Handle, call: &KernelCall<'_>) -> Option<WorkI
         state.streams.with(site.context, stream, |stream| {
             stream.enqueue(|waits_for| {
                 let launch = Launch {
-                    kernel: function.id,
-                    queue: stream.queue,
-                    geometry: functions::geometry(call),
                     resources: Some(function.resources(call)),
                     waits_for,
-                    scope: None,
-                    label: TextId::NONE,
+                    ..Launch::new(function.id, stream.queue, functions::geometry(call))
                 };
                 crate::stack::launch(&launch, call.values.arguments(&function.description.slots))
             })

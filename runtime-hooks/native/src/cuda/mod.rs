@@ -1,9 +1,10 @@
-//! The CUDA hook, which the driver injects and CUPTI calls.
+//! The CUDA hook. By default the driver injects it, and CUPTI calls it.
 //!
 //! [`ffi`] turns each driver call into one of [`calls`], and [`dispatch`] hands it to its
 //! translator: [`launches`], [`graphs`], [`commands`] or [`memory`], helped by [`functions`] and
 //! [`streams`]. Device times come later as [`activity`] records, which [`timings`] joins to their
 //! work. [`session`] starts and flushes CUPTI, and [`guest`] shares it with the program's profiler.
+//! [`intercept`] is the other mode, which does without CUPTI.
 
 mod activity;
 mod calls;
@@ -13,6 +14,7 @@ mod ffi;
 mod functions;
 mod graphs;
 mod guest;
+mod intercept;
 mod launches;
 mod memory;
 mod names;

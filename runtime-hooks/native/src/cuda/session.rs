@@ -34,7 +34,7 @@ fn started() -> &'static AtomicBool {
 /// Runs inside `cuInit`.
 pub fn start() {
     static HAS_TRIED: AtomicBool = AtomicBool::new(false);
-    if HAS_TRIED.swap(true, Relaxed) {
+    if ffi::is_intercepting() || HAS_TRIED.swap(true, Relaxed) {
         return;
     }
     if std::env::var_os("NSYS_PROFILING_SESSION_ID").is_some() {

@@ -9,7 +9,8 @@ use launchtrace_recorder::{self as recorder, Api, ContextId, DeviceId, Queue, Qu
 use smallvec::SmallVec;
 
 use super::calls::{Handle, LEGACY_STREAM, PER_THREAD_STREAM};
-use super::ffi::{cupti, driver};
+use super::ffi::{cupti, driver, is_intercepting};
+use super::intercept::Backlog;
 use super::{Map, state};
 use crate::guard::lock;
 use crate::handles::Handles;
@@ -26,7 +27,9 @@ pub struct Context {
 #[derive(Default)]
 pub struct Stream {
     pub queue: QueueId,
-    context: Handle,
+    pub context: Handle,
+    /// Stays empty under CUPTI.
+    pub backlog: Backlog,
     last_work: AtomicU64,
     /// The work on other streams that this one's next work waits for.
     awaited: Mutex<SmallVec<[WorkId; 4]>>,
@@ -69,7 +72,7 @@ thread_local! {
 impl Streams {
     /// Takes no lock if this thread has met the stream before.
     #[inline]
-    pub fn with<R>(&self, context: Handle, stream: Handle, visit: impl Fn(&Stream) -> R) -> R {
+    pub fn with<R>(&self, context: Handle, stream: Handle, visit: impl Fn(&Arc<Stream>) -> R) -> R {
         let (key, generation) = ((context, stream), state().generation.load(Acquire));
         let cached = CACHE.try_with(|cache| {
             let (cached_in, streams) = &mut *cache.try_borrow_mut().ok()?;
@@ -107,7 +110,8 @@ impl Streams {
         if let Some(known) = lock(&self.contexts).get(&handle) {
             return *known;
         }
-        let device = cupti().device_of(handle).map_or(DeviceId::NONE, |ordinal| self.device(ordinal));
+        let ordinal = if is_intercepting() { driver().device_of(handle) } else { cupti().device_of(handle) };
+        let device = ordinal.map_or(DeviceId::NONE, |ordinal| self.device(ordinal));
         *lock(&self.contexts).entry(handle).or_insert_with(|| Context { id: recorder::context(), device })
     }
 
@@ -115,6 +119,11 @@ impl Streams {
         driver().describe_device(ordinal, |device| {
             *lock(&self.devices).entry(ordinal).or_insert_with(|| recorder::device(Api::Cuda, device))
         })
+    }
+
+    /// A stream that the program made and has used.
+    pub fn known(&self, handle: Handle) -> Option<Arc<Stream>> {
+        lock(&self.streams).iter().find(|(key, _)| key.1 == handle).map(|(_, stream)| stream.clone())
     }
 
     pub fn destroy(&self, stream: Handle) {

@@ -1,11 +1,12 @@
 //! The entry point that the driver calls, and the one callback that CUPTI has.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 
 use super::cupti::{self, DRIVER_DOMAIN, RESOURCE_DOMAIN, cupti};
-use super::table::{self, Followed, Shape};
+use super::table::{self, Followed};
 use super::{interposed, library};
 use crate::cuda::calls::{Handle, Site};
 use crate::cuda::{dispatch, guest, session, state};
@@ -14,8 +15,6 @@ use crate::guard::contain;
 const CONTEXT_DESTROY_STARTING: u32 = 2;
 const GRAPH_NODE_DESTROY_STARTING: u32 = 14;
 const GRAPH_NODE_CLONED: u32 = 20;
-/// Success, and the two errors that also end a capture: invalidated and unjoined.
-const CAPTURE_ENDINGS: [u32; 3] = [0, 901, 904];
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
@@ -51,6 +50,11 @@ struct GraphData {
 /// By callback id. CUPTI is asked for each id's name, so no id is written down here.
 static FOLLOWED: OnceLock<Vec<Option<Followed>>> = OnceLock::new();
 
+thread_local! {
+    /// Carries a call's work from the callback at its entry to that at its return.
+    static OPEN: Cell<Option<dispatch::Open>> = const { Cell::new(None) };
+}
+
 #[inline]
 fn followed(id: u32) -> Option<&'static Followed> {
     FOLLOWED.get()?.get(id as usize)?.as_ref()
@@ -80,7 +84,8 @@ pub fn attach() -> Result<(), &'static str> {
     }
     let library = cupti::subscribe(on_callback)?;
     let cupti = cupti();
-    FOLLOWED.get_or_init(|| (0..guest::IDS).map(|id| table::find(&cupti.driver_call_name(id)?)).collect());
+    let find = |id| table::find(&cupti.driver_call_name(id)?).filter(|call| call.shape.matters_with_cupti());
+    FOLLOWED.get_or_init(|| (0..guest::IDS).map(find).collect());
     for domain in [DRIVER_DOMAIN, RESOURCE_DOMAIN] {
         (0..guest::IDS).filter(|id| follows(domain, *id)).for_each(|id| _ = cupti.set_callback(domain, id, true));
     }
@@ -113,18 +118,14 @@ unsafe fn on_call(id: u32, data: &CallData) {
     unsafe {
         if data.is_return == 0 {
             if let Some(request) = call.request(data.parameters) {
-                dispatch::entered(site, request);
+                OPEN.set(dispatch::entered(site, request));
             }
             return;
         }
         let Some(&result) = data.result.as_ref() else { return };
-        dispatch::returned(site, result);
-        if matches!(call.shape, Shape::EndCapture) && CAPTURE_ENDINGS.contains(&result) {
-            state().streams.end_capture();
-        } else if result == 0
-            && let Some(effect) = call.effect(data.parameters)
-        {
-            dispatch::succeeded(site, effect);
+        dispatch::returned(site, OPEN.take(), result);
+        if let Some(effect) = call.effect(data.parameters, result) {
+            dispatch::took_effect(site, effect);
         }
     }
 }

@@ -13,6 +13,7 @@ use super::parameters::{CLUSTER_DIMENSION, KernelNodeParameters, cluster};
 use crate::c_strings::c_text;
 use crate::cuda::calls::{Handle, KernelCall};
 use crate::cuda::functions::{Description, Slot};
+use crate::libraries::Pinned;
 
 const SHARED_SIZE_BYTES: u32 = 1;
 const NUM_REGS: u32 = 4;
@@ -26,7 +27,20 @@ const CONDITIONAL_NODE: u32 = 13;
 functions!(Driver {
     cuDriverGetVersion(*mut u32);
     cuGetErrorName(u32, *mut *const c_char);
+    cuCtxGetCurrent(*mut Handle);
     cuCtxGetDevice(*mut u32);
+    cuCtxPushCurrent_v2(Handle);
+    cuCtxPopCurrent_v2(*mut Handle);
+    cuCtxFromGreenCtx(*mut Handle, Handle);
+    cuDevicePrimaryCtxGetState(u32, *mut u32, *mut u32);
+    cuDevicePrimaryCtxRetain(*mut Handle, u32);
+    cuDevicePrimaryCtxRelease_v2(u32);
+    cuThreadExchangeStreamCaptureMode(*mut u32);
+    cuEventCreate(*mut Handle, u32);
+    cuEventRecord(Handle, Handle);
+    cuEventQuery(Handle);
+    cuEventElapsedTime(*mut f32, Handle, Handle);
+    cuEventDestroy_v2(Handle);
     cuDeviceGetName(*mut u8, i32, u32);
     cuDeviceGetPCIBusId(*mut u8, i32, u32);
     cuDeviceGetUuid_v2(*mut [u8; 16], u32);
@@ -51,9 +65,11 @@ functions!(Driver {
 #[inline]
 pub fn driver() -> &'static Driver {
     static DRIVER: OnceLock<Driver> = OnceLock::new();
-    DRIVER.get_or_init(|| {
-        library::load(Path::new("libcuda.so.1"), c"cuInit").map(|library| Driver::find(&library)).unwrap_or_default()
-    })
+    DRIVER.get_or_init(|| library().map(|library| Driver::find(&library)).unwrap_or_default())
+}
+
+pub(super) fn library() -> Option<Pinned> {
+    library::load(Path::new("libcuda.so.1"), c"cuInit")
 }
 
 pub enum GraphNode<'a> {
@@ -111,6 +127,43 @@ impl Driver {
                 memory_bytes: answer(|bytes| call!(self.cuDeviceTotalMem_v2(bytes, ordinal))),
                 subgroup_size: answer(|size| call!(self.cuDeviceGetAttribute(size, WARP_SIZE, ordinal))),
             })
+        }
+    }
+
+    /// 0 if the thread has none.
+    #[inline]
+    pub fn current_context(&self) -> Handle {
+        // SAFETY: the pointer is to a local.
+        answer(|context| unsafe { call!(self.cuCtxGetCurrent(context)) }).unwrap_or(0)
+    }
+
+    pub fn device_of(&self, context: Handle) -> Option<u32> {
+        // SAFETY: the program is using this context, and the thread's own is put back.
+        unsafe {
+            (call!(self.cuCtxPushCurrent_v2(context)) == 0).then_some(())?;
+            let device = answer(|device| call!(self.cuCtxGetDevice(device)));
+            call!(self.cuCtxPopCurrent_v2(&mut 0));
+            device
+        }
+    }
+
+    pub fn context_of_green(&self, green: Handle) -> Option<Handle> {
+        // SAFETY: the program is passing this green context to the driver.
+        answer(|context| unsafe { call!(self.cuCtxFromGreenCtx(context, green)) })
+    }
+
+    pub fn has_primary_context(&self, device: u32) -> bool {
+        // SAFETY: the driver checks the device, and the pointers are to locals.
+        answer(|active| unsafe { call!(self.cuDevicePrimaryCtxGetState(device, &mut 0, active)) }) == Some(1)
+    }
+
+    /// Makes none where there is none.
+    pub fn primary_context(&self, device: u32) -> Option<Handle> {
+        self.has_primary_context(device).then_some(())?;
+        // SAFETY: the pointer is to a local, and only the reference that was taken is released.
+        unsafe {
+            answer(|context| call!(self.cuDevicePrimaryCtxRetain(context, device)))
+                .inspect(|_| _ = call!(self.cuDevicePrimaryCtxRelease_v2(device)))
         }
     }
 

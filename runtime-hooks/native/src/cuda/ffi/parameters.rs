@@ -12,6 +12,8 @@ pub const CLUSTER_DIMENSION: u32 = 4;
 const HOST_MEMORY: u32 = 1;
 const DEVICE_MEMORY: u32 = 2;
 const ARRAY_MEMORY: u32 = 3;
+/// Success, and the two errors that also end a capture: invalidated and unjoined.
+const CAPTURE_ENDINGS: [u32; 3] = [0, 901, 904];
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -23,11 +25,25 @@ struct Extent {
 
 /// `cuLaunchCooperativeKernel`'s parameters. `cuLaunchKernel`'s have `extra` after them.
 #[repr(C)]
-struct LaunchParameters {
+pub struct LaunchParameters {
     function: Handle,
     extent: Extent,
     stream: Handle,
     values: usize,
+}
+
+#[repr(C)]
+pub struct WithExtra(LaunchParameters, usize);
+
+impl LaunchParameters {
+    /// From a launch's arguments, which take a word each. The other calls' need no packing.
+    #[inline]
+    pub fn packed(words: &[u64; 14]) -> WithExtra {
+        let halves = |first: usize| [0, 1, 2].map(|axis| words[first + axis] as u32);
+        let extent = Extent { grid: halves(1), block: halves(4), dynamic_shared_bytes: words[7] as u32 };
+        let [function, stream, values, extra] = [0, 8, 9, 10].map(|position| words[position] as usize);
+        WithExtra(Self { function, extent, stream, values }, extra)
+    }
 }
 
 #[repr(C)]
@@ -166,6 +182,10 @@ impl Followed {
                 Shape::WaitForContext { is_named } => {
                     Request::Wait(Awaited::Context(if is_named { handle(0) } else { 0 }))
                 }
+                Shape::PollStream => Request::Poll(Awaited::Stream(stream(0))),
+                Shape::PollEvent => Request::Poll(Awaited::Event(handle(0))),
+                Shape::RecordEvent => Request::RecordEvent { event: handle(0), stream: stream(1) },
+                Shape::EndContext(end) => Request::EndContext(end(words.at(0))),
                 Shape::Free { stream: position } => {
                     Request::Free { address: words.at(0), stream: position.map(stream) }
                 }
@@ -242,9 +262,14 @@ impl Followed {
     }
 
     /// # Safety
-    /// As for [`Self::request`], and the call has succeeded.
+    /// As for [`Self::request`], and the call has given `result`.
     #[inline]
-    pub unsafe fn effect<'a>(&self, parameters: *const u64) -> Option<Effect<'a>> {
+    pub unsafe fn effect<'a>(&self, parameters: *const u64, result: u32) -> Option<Effect<'a>> {
+        if matches!(self.shape, Shape::EndCapture) {
+            return CAPTURE_ENDINGS.contains(&result).then_some(Effect::CaptureEnded);
+        } else if result != 0 {
+            return None;
+        }
         let words = Words(parameters);
         // SAFETY: the shape says which fields the struct has, and the driver has just used them.
         unsafe {
