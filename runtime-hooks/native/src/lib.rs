@@ -17,6 +17,7 @@ mod libraries;
 mod opencl;
 mod openmp;
 mod stack;
+mod texts;
 mod vulkan;
 mod xpti;
 

@@ -65,8 +65,14 @@ pub fn replay(command: &Command<'_>, graph: GraphId, node_count: u32, nodes_are_
 /// Records how a launch or command ended. Call it once for each.
 #[inline]
 pub fn end(work: WorkId, ending: &Ending) {
+    end_seen_at(work, ending, now_ns());
+}
+
+/// As [`end`], for a run of work that was all known to be over at `seen_ns`. It spares the clock.
+#[inline]
+pub fn end_seen_at(work: WorkId, ending: &Ending, seen_ns: u64) {
     if !work.is_skipped() {
-        append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, now_ns()));
+        append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, seen_ns));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The public C API. `include/launchtrace.h` documents it, and fixes the table's layout for good.
 #![allow(unsafe_code)]
 
-pub mod state;
+mod state;
 
 use std::ffi::{c_char, c_int};
 
@@ -9,6 +9,7 @@ use launchtrace_recorder::{self as recorder, *};
 
 use crate::c_strings::c_text;
 use crate::guard::contain;
+use crate::texts::text;
 
 const MAX_LINKS: usize = 128;
 
@@ -73,7 +74,7 @@ fn status(is_valid: Option<bool>) -> c_int {
 unsafe extern "C" fn range_push(name: *const c_char) {
     // SAFETY: the header asks for a string.
     let name = unsafe { c_text(name) };
-    contain(|| recorder::push_range(name.map_or(TextId::NONE, |name| state::text(&name))));
+    contain(|| recorder::push_range(name.map_or(TextId::NONE, |name| text(&name))));
 }
 
 extern "C" fn range_pop() {
@@ -135,7 +136,7 @@ unsafe extern "C" fn launch_end(id: u64, started: u64, ended: u64, error: *const
     // SAFETY: the header asks for a string or null.
     let error = unsafe { c_text(error) };
     contain(|| {
-        let (times, error) = (Times { started, ended, ..Times::default() }, error.map(|error| state::text(&error)));
+        let (times, error) = (Times { started, ended, ..Times::default() }, error.map(|error| text(&error)));
         recorder::end(WorkId(id), &Ending { clock: Clock::Host, error, ..Ending::timed(times) });
     });
 }

@@ -1,4 +1,4 @@
-//! The texts of every hook, and the C API's kernels, each written to the spool once.
+//! What the C API has defined in the spool: its kernels, and each thread's links.
 
 use std::sync::Mutex;
 
@@ -7,42 +7,10 @@ use launchtrace_recorder::{self as recorder, Api, Kernel, KernelId, ProcessLocal
 
 use crate::guard::lock;
 
-/// A program may put a request's id in each range's name, so old names are forgotten.
-const GENERATION_BYTES: usize = 512 << 10;
-
-#[derive(Default)]
-struct Names {
-    texts: HashMap<Box<str>, TextId>,
-    text_bytes: usize,
-    /// The generation before, which another thread may have looked up and not yet used.
-    old_texts: Vec<TextId>,
-    kernels: HashMap<(String, String), KernelId>,
-}
-
-static NAMES: ProcessLocal<Mutex<Names>> = ProcessLocal::new();
-
-/// The id is to be used at once and not kept, since old texts are retired.
-pub fn text(text: &str) -> TextId {
-    let names = &mut *lock(NAMES.get());
-    if let Some(id) = names.texts.get(text) {
-        return *id;
-    }
-    if names.text_bytes > GENERATION_BYTES {
-        names.old_texts.drain(..).for_each(recorder::retire_text);
-        names.old_texts.extend(names.texts.drain().map(|(_, id)| id));
-        names.text_bytes = 0;
-    }
-    let id = recorder::text(text);
-    if id != TextId::NONE {
-        names.text_bytes += text.len() + size_of::<(Box<str>, TextId)>();
-        names.texts.insert(text.into(), id);
-    }
-    id
-}
-
 pub fn kernel(runtime: &str, name: &str) -> KernelId {
-    let mut names = lock(NAMES.get());
-    let id = names.kernels.entry((runtime.to_owned(), name.to_owned())).or_default();
+    static KERNELS: ProcessLocal<Mutex<HashMap<(String, String), KernelId>>> = ProcessLocal::new();
+    let mut kernels = lock(KERNELS.get());
+    let id = kernels.entry((runtime.to_owned(), name.to_owned())).or_default();
     if *id == KernelId::NONE {
         *id =
             recorder::kernel(&Kernel { api: Api::Custom, backend: None, name, label: Some(runtime), parameters: &[] });

@@ -3,7 +3,7 @@
 use launchtrace_recorder::Ending;
 
 use super::ffi::driver;
-pub use crate::api::state::text as intern;
+pub use crate::texts::text as intern;
 
 /// The ending of a call that gave `result`.
 #[cold]

@@ -8,8 +8,8 @@ use launchtrace_recorder::{self as recorder, *};
 
 use super::abi::Dispatch;
 use super::code_objects::{self, Parameter, Passed};
-use crate::api::state::text;
 use crate::guard::lock;
+use crate::texts::text;
 
 /// The runtime's own kernels, for copies and fills.
 const INTERNAL_PREFIX: &str = "__amd_rocclr_";

@@ -2,7 +2,7 @@
 
 use launchtrace_recorder::{self as recorder, *};
 
-use crate::api::state::text;
+use crate::texts::text;
 
 /// An argument as it was set: its size, and its bytes unless they were null.
 #[derive(Clone, Default)]

@@ -8,8 +8,8 @@ use launchtrace_recorder::{self as recorder, *};
 use super::events::{Events, Timer, Watch};
 use super::ffi::Driver;
 use super::lists::{KernelState, List, Operation, What};
-use crate::api::state::text;
 use crate::guard::lock;
+use crate::texts::text;
 
 /// Finished work is looked for after this many executions, so that our events are used again.
 const READ_INTERVAL: u64 = 64;

@@ -6,7 +6,7 @@ use launchtrace_recorder::{self as recorder, Ending, TextId};
 
 use super::ffi::{Function, SLOTS};
 use super::state;
-use crate::api::state::text;
+use crate::texts::text;
 
 pub struct Names {
     functions: [AtomicU32; SLOTS],

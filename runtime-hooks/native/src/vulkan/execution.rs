@@ -12,7 +12,7 @@ use super::clock::Clock;
 use super::queues::Labels;
 use super::recording::{Action, Groups, Recording, Spot, Step, Transfer};
 use super::sheets::Written;
-use crate::api::state::text;
+use crate::texts::text;
 
 pub struct Execution {
     pub recording: Arc<Recording>,
@@ -104,8 +104,9 @@ impl Execution {
     }
 
     fn end_each(&self, mut ending: impl FnMut(&Step, WorkId) -> Ending) {
+        let seen_ns = recorder::now_ns();
         for (step, &work) in self.recording.steps.iter().zip(&self.work).filter(|(_, work)| **work != WorkId::NONE) {
-            recorder::end(work, &ending(step, work));
+            recorder::end_seen_at(work, &ending(step, work), seen_ns);
         }
         self.ended_labels.iter().copied().for_each(recorder::close_range);
     }

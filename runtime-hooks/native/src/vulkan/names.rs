@@ -9,8 +9,8 @@ use launchtrace_recorder::{self as recorder, KernelId, TextId};
 
 use super::kernels::Signature;
 use super::state;
-use crate::api::state::text;
 use crate::guard::lock;
+use crate::texts::text;
 
 /// A program may make up names without end, such as a pipeline's for each frame.
 const MAX_REMEMBERED: usize = 4096;

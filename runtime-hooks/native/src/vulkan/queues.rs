@@ -7,9 +7,9 @@ use launchtrace_recorder::{self as recorder, Api, QueueId, RangeId, Scope};
 
 use super::key;
 use super::tracer::Tracer;
-use crate::api::state::text;
 use crate::guard::lock;
 use crate::handles::Handles;
+use crate::texts::text;
 
 /// A program that never ends its labels would otherwise grow the stack without bound.
 const MAX_LABEL_DEPTH: usize = 256;

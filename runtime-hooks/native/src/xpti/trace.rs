@@ -6,10 +6,10 @@ use launchtrace_recorder::{self as recorder, *};
 
 use super::nodes::{Node, Nodes, WaitList};
 use super::queues::Queues;
-use crate::api::state::text;
 use crate::guard::lock;
 use crate::handles::Handles;
 use crate::stack::Token;
+use crate::texts::text;
 
 /// An argument as it was last set. Any bytes in `argument` are empty, and stand for `bytes`.
 #[derive(Clone)]

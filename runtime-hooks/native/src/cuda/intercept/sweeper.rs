@@ -165,12 +165,13 @@ fn discard(stream: &Stream, mark: Mark) {
 
 /// Gives whether the proof spread to another stream.
 fn end_proved(stream: &Stream) -> bool {
-    let mut has_spread = false;
-    for entry in stream.backlog.take_proved() {
+    let (proved, mut has_spread) = (stream.backlog.take_proved(), false);
+    let seen_ns = recorder::now_ns();
+    for entry in proved {
         match entry {
-            Entry::Work(work) => recorder::end(work, &Ending::untimed(TimingSource::Skipped)),
+            Entry::Work(work) => recorder::end_seen_at(work, &Ending::untimed(TimingSource::Skipped), seen_ns),
             Entry::Awaited(position) => {
-                position.prove(recorder::now_ns());
+                position.prove(seen_ns);
                 has_spread = true;
             }
         }

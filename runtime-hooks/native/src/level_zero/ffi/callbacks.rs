@@ -8,9 +8,9 @@ use super::super::lists::{Slot, What};
 use super::super::trace::{Started, Trace, failure, trace};
 use super::DRIVER;
 use super::driver::{Description, Driver, POOL_HOST_VISIBLE, POOL_KERNEL_TIMESTAMP};
-use crate::api::state::text;
 use crate::guard::contain;
 use crate::stack;
+use crate::texts::text;
 
 const NOT_READY: u32 = 1;
 
