@@ -51,7 +51,8 @@ async fn idle(title: &str, pid: u32) {
     let before = cpu_seconds(pid);
     tokio::time::sleep(IDLE).await;
     let percent = 100.0 * (cpu_seconds(pid) - before) / IDLE.as_secs_f64();
-    println!("{title}: {:.1} MiB, {percent:.2}% of a core", mebibytes(pid, "VmRSS"));
+    let [all, own] = ["VmRSS", "RssAnon"].map(|field| mebibytes(pid, field));
+    println!("{title}: {all:.1} MiB, of which {own:.1} are not files' pages; {percent:.2}% of a core");
 }
 
 #[tokio::main]

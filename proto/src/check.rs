@@ -1,8 +1,6 @@
 //! Refuses a batch that breaks the protocol, naming the field at fault.
 
-use prost::Message;
-use prost::encoding::{DecodeContext, decode_key, skip_field};
-
+use crate::decode;
 use crate::v1::*;
 
 /// Enough for a request of the largest size that is all columns.
@@ -53,35 +51,15 @@ fn ids(field: &str, ids: impl Iterator<Item = u64> + Clone) -> Checked {
     require(ids.clone().all(|id| id != 0), || format!("{field} holds 0")).and(at_most(field, ids, MAX_ID))
 }
 
-/// The most that decoding can make of a batch's bytes. An empty message is two bytes, and hundreds in memory.
-fn decoded_bytes(mut encoded: &[u8]) -> Result<usize, prost::DecodeError> {
-    let mut total = 0;
-    while !encoded.is_empty() && total <= MAX_DECODED_BYTES {
-        let (before, (tag, wire_type)) = (encoded.len(), decode_key(&mut encoded)?);
-        skip_field(wire_type, tag, &mut encoded, DecodeContext::default())?;
-        let length = before - encoded.len();
-        total += match tag {
-            // A process has a list of texts, and the next four have columns of numbers.
-            1 => length * size_of::<String>(),
-            4 | 5 | 19 | 20 => length * size_of::<u64>(),
-            22 => length * size_of::<u32>() + size_of::<Graph>(),
-            8 | 16 | 18 => length + size_of::<String>(),
-            6 | 7 | 15 => size_of::<Allocation>().max(size_of::<Origin>()),
-            _ => length + size_of::<Shape>().max(size_of::<Gpu>()),
-        };
-    }
-    Ok(total)
-}
-
 impl Batch {
     /// Decodes and checks what a client sent.
     pub fn decode_checked(encoded: &[u8]) -> Result<Self, InvalidBatch> {
         let malformed = |error: prost::DecodeError| InvalidBatch(error.to_string());
-        let bytes = decoded_bytes(encoded).map_err(malformed)?;
+        let bytes = decode::decoded_bytes(encoded, MAX_DECODED_BYTES).map_err(malformed)?;
         require(bytes <= MAX_DECODED_BYTES, || {
             format!("the batch could take over {MAX_DECODED_BYTES} bytes in memory: send smaller ones")
         })?;
-        let batch = Self::decode(encoded).map_err(malformed)?;
+        let batch = decode::batch(encoded).map_err(malformed)?;
         batch.check().map(|()| batch)
     }
 

@@ -1,6 +1,7 @@
 //! The `launchtrace.v1` protocol: its generated types, and the ways to walk and rework a batch.
 
 mod check;
+mod decode;
 mod filter;
 mod rows;
 mod select;

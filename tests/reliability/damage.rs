@@ -118,7 +118,8 @@ fn a_damaged_index_holds_up_no_merge_and_a_lost_gap_leaves_a_gap() {
     }
     std::fs::write(store.join("writers/0/3.segment/index"), "").unwrap();
     std::fs::write(store.join("writers/0/5.segment/damaged"), "").unwrap();
-    assert_eq!(writer.flusher().tend(Retention::default()).unwrap().merged_segments, 8);
+    let [finding, next] = [(); 2].map(|()| writer.flusher().tend(Retention::default()).unwrap());
+    assert_eq!((finding.merged_segments, next.merged_segments, next.damaged_segments), (0, 8, 2));
     assert_eq!(stored_and_lost(&store), (8, 8 * 5 + 1));
     assert_eq!(sandbox.scalar("SELECT count(*) FROM gaps WHERE count IS NULL"), 2);
 }

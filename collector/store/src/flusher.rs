@@ -9,20 +9,21 @@ use crate::error::Result;
 use crate::layout::{Manifest, Root, WriterDir};
 use crate::log::LogReader;
 use crate::open_rows::OpenRows;
-use crate::segment::{Keep, SegmentBuilder};
+use crate::segment::SegmentWriter;
 
 /// A log's segment, made as its batches are committed, so that they need no second decoding.
 pub struct Draft {
     log: u64,
-    /// `None` if an earlier log is not flushed, since its open rows are then unknown.
-    rows: Option<(SegmentBuilder, OpenRows)>,
+    /// `None` if the flush must read the log itself: an earlier one was not flushed, so its open rows
+    /// were unknown, or a batch could not be added.
+    rows: Option<(SegmentWriter, OpenRows)>,
 }
 
 impl Draft {
-    fn after(manifest: &Manifest) -> Self {
+    fn after(manifest: &Manifest, dir: &WriterDir) -> Self {
         let mut open = OpenRows::default();
         manifest.open.iter().for_each(|batch| open.absorb(batch));
-        Self { log: manifest.next_log, rows: Some((SegmentBuilder::new(Keep::Final), open)) }
+        Self { log: manifest.next_log, rows: Some((SegmentWriter::new(dir.segment(manifest.next_log)), open)) }
     }
 
     pub fn log(&self) -> u64 {
@@ -30,10 +31,15 @@ impl Draft {
     }
 
     pub fn add(&mut self, batch: &Batch) {
-        if let Some((segment, open)) = &mut self.rows {
-            open.absorb(batch);
-            segment.add(batch);
+        if self.try_add(batch).is_err() {
+            self.rows = None;
         }
+    }
+
+    fn try_add(&mut self, batch: &Batch) -> Result<()> {
+        let Some((segment, open)) = &mut self.rows else { return Ok(()) };
+        open.absorb(batch);
+        segment.add(batch)
     }
 }
 
@@ -58,7 +64,7 @@ impl Flusher {
     /// It must then be given each batch that is acknowledged from the log.
     pub fn draft(&self, log: u64) -> Draft {
         let manifest = self.dir.manifest().ok().filter(|manifest| manifest.next_log == log);
-        manifest.map_or(Draft { log, rows: None }, |manifest| Draft::after(&manifest))
+        manifest.map_or(Draft { log, rows: None }, |manifest| Draft::after(&manifest, &self.dir))
     }
 
     /// Turns each sealed log before `end` into a segment. After an error the logs stay as they are.
@@ -73,7 +79,7 @@ impl Flusher {
             let drafted = draft.take_if(|draft| draft.log == number && draft.rows.is_some());
             if let Some((segment, open)) = drafted.map_or_else(|| self.read_next_log(&mut manifest), Ok)?.rows {
                 if !segment.is_empty() {
-                    segment.finish()?.write_to(&self.dir.segment(number))?;
+                    segment.finish()?;
                     manifest.segments.push(number);
                 }
                 (manifest.next_log, manifest.open) = (number + 1, open.into_batches());
@@ -84,9 +90,10 @@ impl Flusher {
     }
 
     fn read_next_log(&self, manifest: &mut Manifest) -> Result<Draft> {
-        let (mut draft, mut log) = (Draft::after(manifest), LogReader::open(&self.dir.log(manifest.next_log), 0)?);
+        let (mut draft, mut log) =
+            (Draft::after(manifest, &self.dir), LogReader::open(&self.dir.log(manifest.next_log), 0)?);
         while let Some(batch) = log.next_batch()? {
-            draft.add(&batch);
+            draft.try_add(&batch)?;
         }
         manifest.log_losses_ns.extend(log.loss_ns);
         Ok(draft)

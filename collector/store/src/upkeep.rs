@@ -177,12 +177,7 @@ fn compact(dir: &WriterDir, mut small: &[&Item], widest_span: Duration) -> Resul
         let (group, later) = small.split_at(small.iter().take_while(fits).count());
         small = if group.len() < FEWEST_MERGED { rest } else { later };
         if let Some(newest) = group.last().filter(|_| group.len() >= FEWEST_MERGED) {
-            // A segment with a damaged index is not set aside, and would fail its group's merge in every round.
-            let has_index = |part: &u64| !matches!(Source::open(dir.segment(*part)), Err(Error::Damaged { .. }));
-            let parts = Vec::from_iter(group.iter().map(|item| item.number).filter(has_index));
-            if parts.len() < FEWEST_MERGED {
-                continue;
-            }
+            let parts = Vec::from_iter(group.iter().map(|item| item.number));
             match merge(dir, &parts, newest.written) {
                 Err(error @ Error::Damaged { .. }) => tracing::warn!("{error}"),
                 done => merged += done.map(|()| parts.len() as u64)?,

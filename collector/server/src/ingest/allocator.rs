@@ -8,7 +8,8 @@ pub fn keep_pages() {
     unsafe {
         use nix::libc::{M_MMAP_THRESHOLD, M_TOP_PAD, M_TRIM_THRESHOLD, mallopt};
         mallopt(M_MMAP_THRESHOLD, 4 << 20);
-        mallopt(M_TRIM_THRESHOLD, 16 << 20);
+        // `malloc_trim` leaves the top of each thread's heap, so an idle collector keeps up to this of each.
+        mallopt(M_TRIM_THRESHOLD, 3 << 20);
         mallopt(M_TOP_PAD, 1 << 20);
     }
 }

@@ -110,9 +110,11 @@ impl IngestService {
         if !head.uri.path().ends_with("/Send") {
             return Err(Status::unimplemented("IngestService has only Send"));
         }
-        let (mut parts, mut first) = (body.into_data_stream(), Vec::new());
+        let (mut parts, mut first) = (body.into_data_stream(), Bytes::new());
         while first.len() < PREFIX_BYTES {
-            first.extend(parts.try_next().await?.ok_or_else(|| Status::invalid_argument("the request is empty"))?);
+            let part = tokio::time::timeout(PATIENCE, parts.try_next()).await.map_err(|_| too_slow())??;
+            let part = part.ok_or_else(|| Status::invalid_argument("the request is empty"))?;
+            first = if first.is_empty() { part } else { [first, part].concat().into() };
         }
         let stated = u32::from_be_bytes([first[1], first[2], first[3], first[4]]);
         if stated as usize > MAX_REQUEST_BYTES {
@@ -123,14 +125,14 @@ impl IngestService {
         let weight = stated.saturating_mul(if first[0] == 0 { 1 } else { INFLATION }).clamp(LEAST_BYTES, ROOM_BYTES);
         let room = Arc::new(self.room.clone().acquire_many_owned(weight).await.map_err(|_| stopping())?);
 
-        let whole = futures::stream::iter([Ok(Bytes::from(first))]).chain(parts).map_ok(Frame::data);
+        let whole = futures::stream::iter([Ok(first)]).chain(parts).map_ok(Frame::data);
         let send = tower::service_fn(move |request| self.clone().send(request, room.clone()));
         let mut grpc = Grpc::new(ProstCodec::<SendResponse, RawRequest>::default())
             .accept_compressed(CompressionEncoding::Gzip)
             .max_decoding_message_size(MAX_REQUEST_BYTES);
         let answer =
             tokio::time::timeout(PATIENCE, grpc.unary(send, http::Request::from_parts(head, StreamBody::new(whole))));
-        answer.await.map_err(|_| Status::unavailable("the batch did not arrive, or reach the disk, in time"))
+        answer.await.map_err(|_| too_slow())
     }
 
     async fn send(
@@ -154,4 +156,8 @@ impl IngestService {
 
 fn stopping() -> Status {
     Status::unavailable("the collector is stopping")
+}
+
+fn too_slow() -> Status {
+    Status::unavailable("the batch did not arrive, or reach the disk, in time")
 }

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use arrow_array::RecordBatch;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -137,6 +138,12 @@ impl SegmentBuilder {
         let rows = (0..File::FACTS).map(|file| (self.files[file].len() - before[file]) as u32).collect();
         let (first_ns, last_ns) = time_span(batch).unwrap_or_default();
         self.batches.push(BatchEntry { process, sequence: batch.sequence, rows, first_ns, last_ns });
+    }
+
+    /// Takes out the rows of each file that has gathered `least`. Later ones are numbered on from them.
+    pub(super) fn take_rows(&mut self, least: usize) -> impl Iterator<Item = (File, Result<RecordBatch>)> {
+        let full = File::ALL.into_iter().zip(&mut self.files).filter(move |(_, rows)| rows.len() >= least);
+        full.map(|(file, rows)| (file, std::mem::replace(rows, Rows::new(file.schema())).finish()))
     }
 
     pub fn finish(self) -> Result<Built> {

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::{BatchEntry, Batches, Index, ProcessEntry, Source, write};
+use super::parquet::Encoder;
+use super::{BatchEntry, Batches, Index, ProcessEntry, Source, path_of, write};
 use crate::error::Result;
 use crate::schema::File;
 
@@ -46,15 +47,15 @@ pub fn merge(parts: impl Iterator<Item = PathBuf>, dir: &Path) -> Result<()> {
         sources.push((source, shifts));
     }
     let joined = |file: File| {
-        let parts = Vec::from_iter(sources.iter().filter(|(source, _)| source.has(file)).cloned());
-        let is_empty = parts.is_empty();
-        let rows = parts.into_iter().flat_map(move |(source, shifts)| {
-            read_shifted(&source, file, shifts).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
-        });
-        (!is_empty).then(|| (file, Box::new(rows) as Batches))
+        let mut encoder = Encoder::new(path_of(dir, file), file.schema())?;
+        for (source, shifts) in sources.iter().filter(|(source, _)| source.has(file)) {
+            read_shifted(source, file, shifts.clone())?.try_for_each(|rows| encoder.add(&rows?))?;
+        }
+        encoder.finish()
     };
+    let files = File::ALL.into_iter().filter(|file| sources.iter().any(|(source, _)| source.has(*file)));
     let index = Index { processes: processes.into_values().collect(), batches, ..Index::default() };
-    write(dir, index, File::ALL.into_iter().filter_map(joined))
+    write(dir, index, files.map(|file| (file, joined(file))))
 }
 
 /// The column that refers to a file, and how many rows or groups it can refer to.

@@ -6,6 +6,7 @@ mod executions;
 mod merge;
 mod parquet;
 mod source;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -20,6 +21,7 @@ use prost::Message;
 pub use build::{Keep, SegmentBuilder};
 pub use merge::merge;
 pub use source::{Source, is_set_aside};
+pub use writer::SegmentWriter;
 
 use crate::error::{At, Result};
 use crate::layout::{sync_parent, write_durably};
@@ -103,27 +105,21 @@ pub struct Built {
 }
 
 impl Built {
-    pub fn write_to(self, dir: &Path) -> Result<()> {
-        let files = self.files.into_iter().map(|(file, rows)| (file, Box::new([Ok(rows)].into_iter()) as Batches));
-        write(dir, self.index, files)
-    }
-
     pub fn into_parts(self) -> (Index, Source) {
         (self.index, Source::Memory(Arc::new(self.files)))
     }
 }
 
-fn write(dir: &Path, mut index: Index, files: impl Iterator<Item = (File, Batches)>) -> Result<()> {
+fn write(dir: &Path, mut index: Index, files: impl Iterator<Item = (File, Result<Vec<u8>>)>) -> Result<()> {
     // A flush that was cut short may have left the folder, and no manifest names it.
     if dir.exists() {
         fs::remove_dir_all(dir).at(dir)?;
     }
     fs::create_dir(dir).at(dir)?;
-    for (file, rows) in files {
-        let path = path_of(dir, file);
-        let bytes = parquet::encode(&path, file.schema(), rows)?;
+    for (file, bytes) in files {
+        let bytes = bytes?;
         index.checksums.insert(file.name(), crc32fast::hash(&bytes));
-        write_durably(&path, &bytes)?;
+        write_durably(&path_of(dir, file), &bytes)?;
     }
     write_durably(&index_path(dir), &crate::sealed::encode(&index))?;
     sync_parent(&index_path(dir))?;

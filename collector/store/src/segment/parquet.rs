@@ -1,9 +1,10 @@
 //! A segment's files as Parquet.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use arrow_schema::SchemaRef;
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -15,11 +16,32 @@ use crate::error::{At, Result};
 
 pub const BATCH_ROWS: usize = 8192;
 
-pub fn encode(path: &Path, schema: SchemaRef, batches: Batches) -> Result<Vec<u8>> {
+pub struct Encoder {
+    writer: ArrowWriter<Vec<u8>>,
+    /// Only for errors.
+    path: PathBuf,
+}
+
+impl Encoder {
+    pub fn new(path: PathBuf, schema: SchemaRef) -> Result<Self> {
+        let writer = properties(&schema).and_then(|chosen| ArrowWriter::try_new(Vec::new(), schema, Some(chosen)));
+        Ok(Self { writer: writer.at(&path)?, path })
+    }
+
+    pub fn add(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.writer.write(rows).at(&self.path)
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        self.writer.into_inner().at(&self.path)
+    }
+}
+
+fn properties(schema: &Schema) -> parquet::errors::Result<WriterProperties> {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::try_new(3).at(path)?))
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
         .set_statistics_enabled(EnabledStatistics::None)
-        .set_data_page_row_count_limit(128 << 10);
+        .set_data_page_row_count_limit(64 << 10);
     for name in schema.fields().iter().map(|field| field.name().as_str()) {
         // Rising numbers are stored as steps. Noisy small ones and references are split by byte, for zstd.
         let encoding = match name {
@@ -32,11 +54,7 @@ pub fn encode(path: &Path, schema: SchemaRef, batches: Batches) -> Result<Vec<u8
         properties =
             properties.set_column_dictionary_enabled(name.into(), false).set_column_encoding(name.into(), encoding);
     }
-    let mut writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).at(path)?;
-    for rows in batches {
-        writer.write(&rows?).at(path)?;
-    }
-    writer.into_inner().at(path)
+    Ok(properties.build())
 }
 
 /// Reads those of `columns` that the file has, and of those `rows` only, if given.

@@ -15,6 +15,7 @@ use super::parquet::{self, BATCH_ROWS};
 use super::{Batches, Index, index_path, path_of};
 use crate::error::{At, Error, Result};
 use crate::schema::File;
+use crate::sealed;
 
 /// A reader that finds a segment damaged leaves this file in it. Removing it brings the segment back.
 const DAMAGED: &str = "damaged";
@@ -30,10 +31,17 @@ pub fn is_set_aside(dir: &Path) -> bool {
     dir.join(DAMAGED).exists()
 }
 
+fn set_aside_if_damaged(dir: &Path, error: &Error) {
+    if matches!(error, Error::Damaged { .. }) {
+        let _ = fs::write(dir.join(DAMAGED), format!("{error}\n"));
+    }
+}
+
 impl Source {
     pub fn open(dir: PathBuf) -> Result<(Index, Self)> {
         let path = index_path(&dir);
-        let mut index: Index = crate::sealed::decode(&read_bytes(&path)?).map_err(|cause| damaged(&path, cause))?;
+        let read = read_bytes(&path).and_then(|bytes| sealed::decode(&bytes).map_err(|cause| damaged(&path, cause)));
+        let mut index: Index = read.inspect_err(|error| set_aside_if_damaged(&dir, error))?;
         let checksums = Arc::new(std::mem::take(&mut index.checksums));
         Ok((index, Self::Disk { dir, checksums }))
     }
@@ -62,10 +70,7 @@ impl Source {
                     _ => parquet::decode(bytes.into(), path.clone(), columns, rows)
                         .map_err(|_| damaged(&path, "it is not the Parquet file that was written")),
                 });
-                if let Err(error @ Error::Damaged { .. }) = &read {
-                    let _ = fs::write(dir.join(DAMAGED), format!("{error}\n"));
-                }
-                read?
+                read.inspect_err(|error| set_aside_if_damaged(dir, error))?
             }
             Self::Memory(files) => {
                 let all = files.get(&file).cloned().unwrap_or_else(|| RecordBatch::new_empty(file.schema()));
