@@ -337,3 +337,17 @@ fn the_vulkan_layer_records_a_dispatch_only_if_the_runtime_does_not() {
     assert_eq!((upper, lower), (json!([["wgpu", "vulkan"]]), json!([["vulkan", null]])));
     assert_eq!(by_runtime, by_layer);
 }
+
+#[test]
+fn numbered_labels_are_retired_but_not_one_that_a_command_buffer_still_has() {
+    use launchtrace_recorder::record::{Definition, definitions};
+
+    assert_eq!(trace("labels").lines("label", "FROM launches"), ["held"]);
+
+    let sandbox = Sandbox::new();
+    succeed(&mut without_run(&sandbox, "labels"));
+    let path = std::fs::read_dir(sandbox.path("spools")).unwrap().next().unwrap().unwrap().path();
+    let pass = launchtrace_recorder::spool::Spool::look_at(&path).unwrap().read(true, usize::MAX);
+    let retired = definitions(&pass.definitions).filter(|(_, it)| matches!(it, Some(Definition::Retirement(_))));
+    assert!((4095..=4096).contains(&retired.count()));
+}

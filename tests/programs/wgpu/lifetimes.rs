@@ -42,3 +42,14 @@ pub fn idle_without_polling() {
     let here = thread::current().id();
     assert_eq!(Vec::from_iter(calls.try_iter()), [(1, here), (2, here)]);
 }
+
+/// Holds a labelled command buffer back, while more labels come and go than the tracer remembers.
+pub fn number_labels() {
+    let gpu = Gpu::new(Features::empty());
+    let counter = Counter::new(&gpu);
+    let held = gpu.encode_pass("held", |pass| counter.dispatch(pass, [1]));
+    (0..4100).for_each(|frame| drop(gpu.encode_pass(&format!("frame {frame}"), |_| ())));
+    thread::sleep(std::time::Duration::from_millis(700));
+    gpu.queue.submit([held]);
+    gpu.wait();
+}

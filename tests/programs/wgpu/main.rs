@@ -20,6 +20,7 @@ fn main() {
         "exit" => lifetimes::exit_without_polling(),
         "return" => lifetimes::return_without_polling(),
         "idle" => lifetimes::idle_without_polling(),
+        "labels" => lifetimes::number_labels(),
         "spans" => spans::launch_inside_spans(),
         "long_pass" => timing::long_pass(),
         "many_buffers" => timing::many_command_buffers(),

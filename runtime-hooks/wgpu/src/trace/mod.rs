@@ -8,7 +8,7 @@ mod arguments;
 mod background;
 mod count_reader;
 mod kernel;
-pub(crate) mod names;
+mod names;
 mod notes;
 mod parent;
 mod polling;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use launchtrace_recorder::{self as recorder, Geometry, KernelId, Launch, Scope, TextId, WorkId, work_items};
 
 use super::arguments::{Binding, Bound, Saved};
+use super::names::{self, Label};
 use super::sheets::{Readings, Sheets, Slot};
 use super::{Kernel, Stamps, Tracer, Transfer, parent};
 
@@ -23,6 +24,7 @@ pub(crate) struct Recording {
     argument_bytes: Vec<u8>,
     /// Keeps the bound allocations from being recorded as freed before the work has ended.
     held: Vec<Arc<[Binding]>>,
+    labels: Vec<Arc<Label>>,
 }
 
 pub(super) struct Step {
@@ -40,8 +42,13 @@ enum Action {
 
 impl Recording {
     pub(crate) fn new(tracer: Arc<Tracer>) -> Self {
-        let sheets = Sheets::new(tracer);
-        Self { sheets, steps: Vec::new(), arguments: Vec::new(), argument_bytes: Vec::new(), held: Vec::new() }
+        let (steps, arguments, argument_bytes, held, labels) = Default::default();
+        Self { sheets: Sheets::new(tracer), steps, arguments, argument_bytes, held, labels }
+    }
+
+    /// The id holds for as long as this recording lives.
+    pub(crate) fn label(&mut self, text: &str) -> TextId {
+        names::label(text).inspect(|label| self.labels.push(label.clone())).map_or(TextId::NONE, |label| label.0)
     }
 
     pub(crate) fn dispatch(

@@ -10,7 +10,7 @@ use super::bind_group::{BindGroup, real_bind_group};
 use super::encoder::Encoding;
 use super::memory::{Buffer, real_buffer};
 use super::{debug_as_real, forward};
-use crate::trace::{Bound, GROUP_COUNT_BYTES, Groups, Kernel, Recording, Slot, Stamps, Timing, Tracer, lock, names};
+use crate::trace::{Bound, GROUP_COUNT_BYTES, Groups, Kernel, Recording, Slot, Stamps, Timing, Tracer, lock};
 
 pub(super) struct ComputePipeline {
     pub(super) real: DispatchComputePipeline,
@@ -72,7 +72,7 @@ impl ComputePass {
             real: real.begin_compute_pass(&descriptor),
             epilogue,
             tracer: tracer.clone(),
-            label: asked.label.map_or(TextId::NONE, names::text),
+            label: recording.as_mut().zip(asked.label).map_or(TextId::NONE, |(recording, text)| recording.label(text)),
             pipeline: None,
             first_group: None,
             bound: Bound::default(),
