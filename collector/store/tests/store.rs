@@ -264,3 +264,25 @@ fn a_tail_sees_logs_that_are_flushed_between_its_polls_and_none_from_before() {
     flush(&mut first);
     assert!(!store.path().join("writers/0/4.log").exists());
 }
+
+#[test]
+fn a_segment_that_is_encoded_in_parts_has_the_rows_of_its_log() {
+    let store = tempfile::tempdir().unwrap();
+    let mut writer = Writer::open(store.path(), None).unwrap();
+    for sequence in 0..5 {
+        let rows = Vec::from_iter((1..=7000).map(|row| sequence * 7000 + row).map(|id| (id, false, [id; 5])));
+        let mut batch = batch(1, sequence + 1, &rows);
+        let sizes = &mut batch.arguments.as_mut().unwrap().size_plus_one;
+        sizes.iter_mut().zip(sequence * 5000 + 1..).for_each(|(size, own)| *size = own);
+        writer.commit([&batch]).unwrap();
+    }
+    let rows = || {
+        let snapshot = Snapshot::open(store.path()).unwrap();
+        let launches = read(&snapshot, Table::Launches, &["launch_id", "global_x", "started_ns"]);
+        (launches, read(&snapshot, Table::Arguments, &["launch_id", "position", "size"]))
+    };
+    let in_log = rows();
+    flush(&mut writer);
+    assert!(store.path().join("writers/0/0.segment").exists() && in_log.0.len() == 35_000);
+    assert!(rows() == in_log);
+}
