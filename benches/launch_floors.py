@@ -31,6 +31,7 @@ VULKAN_FIGURES = {
 class Bench:
     def __init__(self, launchtrace: Path, programs: Path) -> None:
         self.launchtrace, self.programs, self.pinned = launchtrace, programs, reserve_cores()
+        self.devices: set[str] = set()
 
     def run(self, tool: str, *program: str | Path) -> str:
         with tempfile.TemporaryDirectory() as store:
@@ -41,6 +42,7 @@ class Bench:
             ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         if ended.returncode != 0 or tool == "launchtrace" and "nothing dropped" not in ended.stderr:
             sys.exit(f"{tool} failed or lost something:\n{ended.stderr}")
+        self.devices.update(line for line in ended.stderr.splitlines() if line.startswith("on "))
         return ended.stdout
 
     def opencl(self, rounds: int) -> None:
@@ -70,7 +72,9 @@ def main() -> None:
     parser.add_argument("programs", type=Path)
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
-    getattr(Bench(options.launchtrace, options.programs.resolve()), options.api)(options.rounds)
+    bench = Bench(options.launchtrace, options.programs.resolve())
+    getattr(bench, options.api)(options.rounds)
+    print("Measured", *bench.devices)
 
 
 if __name__ == "__main__":

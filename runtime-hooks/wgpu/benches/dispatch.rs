@@ -12,7 +12,9 @@ const CHILD_MODE: &str = "LAUNCHTRACE_BENCH_MODE";
 const MODES: [&str; 5] = ["untraced", "floor", "off", "pass", "dispatch"];
 const DISPATCHES_PER_SUBMIT: [u32; 2] = [1, 100];
 const SUBMITS_PER_ROUND: u32 = 20;
-const ROUNDS: usize = 41;
+/// Each process gives the median of its rounds, and the modes take turns.
+const ROUNDS: usize = 9;
+const STARTS: usize = 7;
 
 const SHADER: &str = "
     @group(0) @binding(0) var<storage, read_write> total: atomic<u32>;
@@ -54,16 +56,34 @@ fn main() {
     if let Ok(mode) = std::env::var(CHILD_MODE) {
         return measure(&mode);
     }
-    println!("Median ns a dispatch: on the host, to encode and submit; and in all, until it has ended.");
-    println!("timing    a submit     host   in all");
-    for mode in MODES {
-        // Nothing ships these spools, so they are made large enough never to fill.
-        let spools = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-        let mut child = Command::new(std::env::current_exe().unwrap());
-        child.env(CHILD_MODE, mode).env("LAUNCHTRACE_WGPU_TIMING", mode).env_remove("LAUNCHTRACE_ENDPOINT");
-        child.env("LAUNCHTRACE_SPOOL_DIR", spools.path()).env("LAUNCHTRACE_SPOOL_SIZE", "40M");
-        assert!(child.status().unwrap().success());
+    let mut figures = MODES.map(|_| Vec::new());
+    for mode in (0..STARTS).flat_map(|start| (0..MODES.len()).map(move |turn| (start + turn) % MODES.len())) {
+        figures[mode].push(in_child(MODES[mode]));
     }
+    println!("Microseconds a dispatch: the median of {STARTS} processes, with the least and the most.");
+    println!("timing    a submit  on the host, to encode and submit  until it has ended");
+    for (load, dispatches) in DISPATCHES_PER_SUBMIT.into_iter().enumerate() {
+        for (mode, starts) in MODES.into_iter().zip(&figures) {
+            let [host, in_all] = [0, 1].map(|figure| {
+                let mut times = Vec::from_iter(starts.iter().map(|start| start[2 * load + figure] / 1000.0));
+                times.sort_by(f64::total_cmp);
+                format!("{:.2} ({:.2} to {:.2})", times[STARTS / 2], times[0], times[STARTS - 1])
+            });
+            println!("{mode:9} {dispatches:8}  {host:33}  {in_all}");
+        }
+    }
+}
+
+/// The numbers that [`measure`] prints.
+fn in_child(mode: &str) -> Vec<f64> {
+    // Nothing ships these spools, so they are made large enough never to fill.
+    let spools = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.env(CHILD_MODE, mode).env("LAUNCHTRACE_WGPU_TIMING", mode).env_remove("LAUNCHTRACE_ENDPOINT");
+    let ended =
+        child.env("LAUNCHTRACE_SPOOL_DIR", spools.path()).env("LAUNCHTRACE_SPOOL_SIZE", "40M").output().unwrap();
+    assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    String::from_utf8_lossy(&ended.stdout).split_whitespace().map(|number| number.parse().unwrap()).collect()
 }
 
 fn measure(mode: &str) {
@@ -119,6 +139,6 @@ fn measure(mode: &str) {
         };
         let (host, in_all): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).map(<(_, _)>::from).unzip();
         let [host, in_all] = [host, in_all].map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1);
-        println!("{mode:9} {dispatches:8} {host:8} {in_all:8}");
+        println!("{host} {in_all}");
     }
 }
