@@ -38,7 +38,10 @@ pub fn devices() -> Result<Vec<String>> {
     let candidates = search::candidates(&[], version / 1000, |name| std::env::var_os(name));
     // SAFETY: CUPTI does nothing until it is called, and is never unloaded.
     let cupti = candidates.into_iter().find(|path| unsafe { Library::new(path) }.map(ManuallyDrop::new).is_ok());
-    let remedy = format!("`pip install nvidia-cuda-cupti`, or name a libcupti.so in {}", search::CUPTI_VARIABLE);
+    let remedy = format!(
+        "`pip install nvidia-cuda-cupti`, name a libcupti.so in {}, or use `--cuda intercept`",
+        search::CUPTI_VARIABLE
+    );
     let cupti = cupti.with_context(|| format!("no CUPTI for programs that bring none: {remedy}"))?;
     lines.push(format!("through {}, unless the program brings its own CUPTI", cupti.display()));
     if version < ARGUMENTS_SINCE {
