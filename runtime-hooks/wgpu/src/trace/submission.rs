@@ -74,7 +74,7 @@ struct Running {
 
 impl Running {
     fn end(&mut self) {
-        let tracer = &self.tracer;
+        let (tracer, seen_ns) = (&self.tracer, recorder::now_ns());
         let failure = tracer.is_lost().then(|| Ending::failed(names::text("device lost")));
         for Recording { sheets, steps, .. } in &mut self.recordings {
             sheets.read(|readings| {
@@ -87,7 +87,7 @@ impl Running {
                     });
                     let was_seen = |ending: &Ending| ending.times.ended != 0;
                     let ending = timed.filter(was_seen).or(failure).or(timed).unwrap_or(tracer.timing.untimed());
-                    recorder::end(step.work, &ending);
+                    recorder::end_seen_at(step.work, &ending, seen_ns);
                 }
             });
         }
