@@ -65,7 +65,9 @@ pub fn replay(command: &Command<'_>, graph: GraphId, node_count: u32, nodes_are_
 /// Records how a launch or command ended. Call it once for each.
 #[inline]
 pub fn end(work: WorkId, ending: &Ending) {
-    end_seen_at(work, ending, now_ns());
+    if !work.is_skipped() {
+        end_seen_at(work, ending, now_ns());
+    }
 }
 
 /// As [`end`], for a run of work that was all known to be over at `seen_ns`. It spares the clock.

@@ -1,6 +1,7 @@
 //! Makes a segment on disk. Rows become Parquet as they come, while they are still in the cache, so
 //! a log's worth of them is never in memory.
 
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 
 use arrow_array::RecordBatch;
@@ -24,9 +25,11 @@ struct Encoders {
 
 impl Encoders {
     fn add(&mut self, file: File, rows: &RecordBatch) -> Result<()> {
-        let begun = self.by_file.remove(&file);
-        let encoder = begun.map_or_else(|| Encoder::new(path_of(&self.dir, file), file.schema()), Ok)?;
-        self.by_file.entry(file).or_insert(encoder).add(rows)
+        let encoder = match self.by_file.entry(file) {
+            Entry::Occupied(begun) => begun.into_mut(),
+            Entry::Vacant(place) => place.insert(Encoder::new(path_of(&self.dir, file), file.schema())?),
+        };
+        encoder.add(rows)
     }
 }
 

@@ -21,7 +21,7 @@ use crate::guard::contain;
 const MODE_VARIABLE: &str = "LAUNCHTRACE_CUDA";
 
 /// `cuIpcOpenMemHandle` has the most: eight words on the stack, behind six registers.
-pub type Words = [u64; 14];
+type Words = [u64; 14];
 type EntryPoint = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
 
 struct Intercepted {

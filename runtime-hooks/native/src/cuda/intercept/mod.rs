@@ -57,11 +57,13 @@ enum Sequel {
 
 #[inline]
 pub fn entered(site: Site, request: Request<'_>) -> Call {
-    let sequel = prepare(site, &request);
     let queued_on = match &request {
         Request::Launch { stream, .. } | Request::Replay { stream, .. } => *stream,
         Request::Transfer(transfer) => transfer.stream,
-        _ => return Call { open: dispatch::entered(site, request), sequel },
+        _ => {
+            let sequel = prepare(site, &request);
+            return Call { open: dispatch::entered(site, request), sequel };
+        }
     };
     let is_replay = matches!(request, Request::Replay { .. });
     let is_read = matches!(request, Request::Transfer(transfer)
