@@ -112,6 +112,14 @@ fn a_fault_in_a_graph_is_in_one_replay_or_exactly_in_one_node() {
 }
 
 #[test]
+fn the_kernels_of_small_graphs_count_among_the_few_suspects() {
+    let troubles = Troubles::build();
+    for mode in MODES {
+        assert_among_few(&troubles.death(mode, "small-graphs").0, 3005);
+    }
+}
+
+#[test]
 fn where_launches_block_the_one_that_gives_the_error_is_the_culprit() {
     let troubles = Troubles::build();
     let said = troubles.run(&[], "late").env("CUDA_LAUNCH_BLOCKING", "1").output().unwrap().stderr;

@@ -104,7 +104,7 @@ pub fn replay(command: &Command<'_>, graph: GraphId, node_count: u32, nodes_are_
 /// Records how a launch or command ended. Call it once for each.
 #[inline]
 pub fn end(work: WorkId, ending: &Ending) {
-    if has_row(work) {
+    if work.has_row() {
         end_seen_at(work, ending, now_ns());
     }
 }
@@ -112,21 +112,21 @@ pub fn end(work: WorkId, ending: &Ending) {
 /// As [`end`], for a run of work that was all known to be over at `seen_ns`. It spares the clock.
 #[inline]
 pub fn end_seen_at(work: WorkId, ending: &Ending, seen_ns: u64) {
-    if has_row(work) {
+    if work.has_row() {
         append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::end(out, work, ending, seen_ns));
     }
 }
 
 /// Gives an indirect launch its global size. Call it before [`end`].
 pub fn resize(work: WorkId, global: [u64; 3]) {
-    if has_row(work) {
+    if work.has_row() {
         append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::resize(out, work, global));
     }
 }
 
 /// Records that `launch` carries out this process's part in an exchange between ranks.
 pub fn collective(launch: WorkId, collective: &Collective) {
-    if has_row(launch) {
+    if launch.has_row() {
         append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::collective(out, launch, collective, now_ns()));
     }
 }
@@ -145,14 +145,14 @@ pub fn synchronized(drained: Drained, began_ns: u64) {
 /// Records that the device is past `work`, and past all that the same thread had given `queue` before it.
 /// Their rows still wait for an [`end`], and are complete without one.
 pub fn passed(queue: QueueId, thread_id: u32, work: WorkId) {
-    if has_row(work) {
+    if work.has_row() {
         append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::passed(out, queue, thread_id, work));
     }
 }
 
 /// Records where work stands. A hook that calls any work under way must do so for all that may be.
 pub fn standing(work: WorkId, standing: Standing) {
-    if has_row(work) {
+    if work.has_row() {
         append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::standing(out, work, standing));
     }
 }
@@ -256,11 +256,6 @@ pub fn gap(reason: &str, began_ns: u64, count: Option<u64>) {
 /// As [`gap`], where `what` is missed is something other than launches.
 pub fn gap_of(what: &str, reason: &str, began_ns: u64, count: Option<u64>) {
     define(Keep::Name, &encode::gap(what, reason, began_ns, now_ns(), count));
-}
-
-#[inline]
-fn has_row(work: WorkId) -> bool {
-    work != WorkId::NONE && !work.is_skipped()
 }
 
 pub(crate) fn new_name() -> u32 {

@@ -37,6 +37,8 @@ pub mod pause;
 #[doc(hidden)]
 pub mod poller;
 #[doc(hidden)]
+pub mod prefetch;
+#[doc(hidden)]
 pub mod race_detector;
 #[doc(hidden)]
 pub mod sampling;

@@ -1,4 +1,4 @@
-//! The few things that a pause must not leave out, since they cannot be had later.
+//! A short way through a pause, and the few things that it must not leave out, since they cannot be had later.
 
 use std::cell::Cell;
 
@@ -16,6 +16,15 @@ pub fn exempt<T>(record: impl FnOnce() -> T) -> T {
     }
     let _restore = Restore(IS_EXEMPT.replace(true));
     record()
+}
+
+/// In a pause this does all that recording a launch would, and spares the hook describing it. It is only
+/// for the library's own hooks.
+#[cfg(target_os = "linux")]
+#[inline]
+pub fn skip_launch() -> Option<crate::WorkId> {
+    let is_counted = crate::stack::token().is_none() && crate::spool::count_launch_if_paused();
+    is_counted.then_some(crate::WorkId(crate::WorkId::SKIPPED))
 }
 
 #[cfg(target_os = "linux")]

@@ -509,6 +509,12 @@ impl WorkId {
     pub fn is_skipped(self) -> bool {
         self.0 & Self::SKIPPED != 0
     }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_row(self) -> bool {
+        self != Self::NONE && !self.is_skipped()
+    }
 }
 
 /// One rank's part in an exchange between ranks.

@@ -15,7 +15,7 @@ macro_rules! thread_local {
 mod scenarios;
 mod spool;
 
-use launchtrace_recorder::config;
+use launchtrace_recorder::{config, prefetch};
 
 mod pause {
     pub fn is_exempt() -> bool {

@@ -64,6 +64,19 @@ static void in_graph() {
   for (int replay = 0; replay < 7; replay++) CHECK(cuGraphLaunch(graphs[replay >= 4], nullptr));
 }
 
+// As a server's loop: replays of four nodes, with a launch after each. Turn 3005 faults, in the 21st replay.
+static void in_small_graphs() {
+  warm_up(1);
+  CUgraphExec graphs[2];
+  for (unsigned blocks : {1u, RUINING_BLOCKS}) {
+    CUgraph source;
+    CHECK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch(blocks), launch_many(3);
+    CHECK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &source) || cuGraphInstantiateWithFlags(&graphs[blocks != 1], source, 0));
+  }
+  for (int replay = 1; replay <= 40; replay++) CHECK(cuGraphLaunch(graphs[replay == 21], nullptr) || launch(1));
+}
+
 static void on_freed_memory() {
   CUdeviceptr kept = memory, freed;
   CHECK(cuMemAlloc(&freed, 4096) || cuMemFree(freed));
@@ -105,6 +118,7 @@ int main(int, char **arguments) {
       {"streams", in_streams},
       {"threads", in_threads},
       {"graph", in_graph},
+      {"small-graphs", in_small_graphs},
       {"freed", on_freed_memory},
       // Each takes 4 s, and starts at once.
       {"overlap", [] { launch(4000000), launch(4000000), launch(4000000); }},

@@ -67,7 +67,7 @@ impl Execution {
 
     /// Whether it writes results, and some of its work was recorded to take them.
     pub fn has_results(&self) -> bool {
-        !self.recording.sheets.is_empty() && self.work.iter().any(|work| *work != WorkId::NONE && !work.is_skipped())
+        !self.recording.sheets.is_empty() && self.work.iter().any(|work| work.has_row())
     }
 
     pub fn last_work(&self) -> Option<WorkId> {

@@ -42,18 +42,6 @@ impl Memory for Direct {
     }
 }
 
-/// Only a hint, so any address will do.
-#[inline]
-pub fn prefetch(address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the instruction never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
 /// A block never spans two pages, so it is either all mapped or not at all.
 const BLOCK_BYTES: usize = 1024;
 const BLOCKS: usize = 16;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// What was left out on request, by reason (paused, sampled) and then class (launches, commands).
 pub type Skips = [[u64; 2]; 2];
+pub const PAUSED: usize = 0;
 
 /// All zeros records everything.
 #[derive(Default)]
@@ -80,7 +81,7 @@ impl Control {
         match self.leaves_out.load(Relaxed) {
             0 => None,
             _ if self.is_full(|| now_ns) => None,
-            u32::MAX => Some(0),
+            u32::MAX => Some(PAUSED),
             // Every nth would pick the same kernels of a loop each time round.
             others => (!scrambled(id).is_multiple_of(u64::from(others) + 1)).then_some(1),
         }

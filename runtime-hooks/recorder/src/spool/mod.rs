@@ -22,7 +22,7 @@ pub use control::Skips;
 pub use create::{make_private_dir, make_shared_dir};
 pub use identity::{Identity, is_alive, own_file_name};
 pub use os::{open_plain_file, thread_id, user_id};
-pub(crate) use process::{LOCAL_ENTRY, is_paused};
+pub(crate) use process::{LOCAL_ENTRY, count_launch_if_paused, is_paused};
 pub use reader::{Advance, Losses, Pass, Spool};
 pub use tidy::tidy;
 pub use truncation::{Guard, survive_truncation};

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::chunks::Chunks;
+use super::control::PAUSED;
 use super::definitions::DefinitionStream;
 use super::{create, os, thread};
 use crate::config::{self, ArgumentDetail, Stacks};
@@ -195,6 +196,12 @@ extern "C" fn timing_share() -> f32 {
 
 pub fn is_paused() -> bool {
     current().is_none_or(Process::is_paused)
+}
+
+#[inline]
+pub fn count_launch_if_paused() -> bool {
+    let paused = current().filter(|process| process.is_paused());
+    paused.inspect(|it| thread::count_unrecorded(it.chunks.mapping.header(), Class::Launch, 0, Some(PAUSED))).is_some()
 }
 
 extern "C" fn forks() -> u64 {

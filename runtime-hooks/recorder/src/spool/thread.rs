@@ -11,9 +11,9 @@ use super::layout::{Header, Slot, State, Tenure};
 use super::os;
 use super::process::{self, Process};
 use crate::entry::{Class, Reservation};
-use crate::pause;
 use crate::record::{CHUNK_BYTES, MEMORY_UNKNOWN, Stamp};
 use crate::vocabulary::{Scope, WorkId};
+use crate::{pause, prefetch};
 
 /// A full spool never overwrites this many of each thread's latest launches.
 const LAST_LAUNCHES: u64 = 256;
@@ -25,8 +25,8 @@ const ID_BLOCK: u64 = 4096;
 const MAX_PARKED: usize = 8;
 /// A thread that found no chunk drops this many events before it looks again unprompted.
 const DROPS_BETWEEN_SEARCHES: u32 = 256;
-/// How far ahead of an event its thread asks for memory.
-const PREFETCH_DISTANCE: usize = 1024;
+/// How far ahead of an event its thread asks for as much memory, which was last in the shipper's core.
+const PREFETCH_DISTANCE: usize = 2048;
 
 /// A sealed chunk that holds some of the thread's last launches.
 #[derive(Clone, Copy)]
@@ -97,7 +97,7 @@ impl Thread {
         let skip = skip.filter(|_| !pause::is_exempt());
         if has_room && skip.is_none() {
             out.bytes = self.chunk.wrapping_add(self.used);
-            prefetch_to_write(out.bytes.wrapping_add(PREFETCH_DISTANCE));
+            prefetch::to_write(out.bytes.addr() + PREFETCH_DISTANCE, size);
         } else if class != Class::Update {
             out.stamp.id |= skip.map_or(0, |_| WorkId::SKIPPED);
             count_unrecorded(header, class, nodes, skip);
@@ -201,22 +201,9 @@ impl Thread {
     }
 }
 
-/// Asks for about a launch's worth of cache lines, which were last in the shipper's core.
-#[inline]
-fn prefetch_to_write(_start: *const u8) {
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    // SAFETY: a prefetch changes nothing, and does not fault at any address.
-    unsafe {
-        std::arch::asm!(
-            "prefetchw [{0}]", "prefetchw [{0} + 64]", "prefetchw [{0} + 128]",
-            in(reg) _start, options(nostack, readonly, preserves_flags)
-        );
-    }
-}
-
 /// A skip is counted first as such, so that a reader never takes it for a loss.
-#[cold]
-fn count_unrecorded(header: &Header, class: Class, nodes: u32, skip: Option<usize>) {
+#[inline(never)]
+pub fn count_unrecorded(header: &Header, class: Class, nodes: u32, skip: Option<usize>) {
     for (class, count) in [(class, 1), (Class::Launch, nodes.into())].into_iter().filter(|(_, count)| *count > 0) {
         skip.inspect(|reason| header.skipped.0.add(*reason, class as usize, count));
         header.dropped.0[class as usize].fetch_add(count, Release);

@@ -109,22 +109,25 @@ impl Followed {
         }
     }
 
-    /// # Safety
-    /// `parameters` is CUPTI's struct for this function, and the call lasts for `'a`.
     #[inline]
-    pub unsafe fn request<'a>(&self, parameters: *const u64) -> Option<Request<'a>> {
+    pub fn is_launch(&self) -> bool {
+        matches!(self.shape, Shape::Launch { .. } | Shape::LaunchWithConfig)
+    }
+
+    /// # Safety
+    /// As for [`Self::request`], and the call lasts for `'a`.
+    #[inline(always)]
+    pub unsafe fn launch<'a>(&self, parameters: *const u64) -> Option<KernelLaunch<'a>> {
         let words = Words(parameters);
-        // SAFETY: the shape says which fields the struct has, and the driver is about to read the
-        // same memory through them.
+        // SAFETY: as in `request`.
         unsafe {
             let handle = |position| words.at(position) as Handle;
-            let stream = |position| self.stream(words.at(position));
             Some(match self.shape {
                 Shape::Launch { has_extra } => {
                     let launch = parameters.cast::<LaunchParameters>();
                     let extra = if has_extra { *launch.add(1).cast() } else { 0 };
                     let kernel = KernelCall::new((*launch).function, (*launch).extent, (*launch).values, extra);
-                    Request::Launch { stream: self.stream((*launch).stream as u64), kernel, is_dependent: false }
+                    KernelLaunch { stream: self.stream((*launch).stream as u64), kernel, is_dependent: false }
                 }
                 Shape::LaunchWithConfig => {
                     let config = &*words.behind(0)?.0.cast::<LaunchConfig>();
@@ -136,8 +139,23 @@ impl Followed {
                     let cluster = size.and_then(|size| cluster([0, 1, 2].map(|axis| (*size).value[axis])));
                     let kernel =
                         KernelCall { cluster, ..KernelCall::new(handle(1), config.extent, handle(2), handle(3)) };
-                    Request::Launch { stream: self.stream(config.stream as u64), kernel, is_dependent }
+                    KernelLaunch { stream: self.stream(config.stream as u64), kernel, is_dependent }
                 }
+                _ => return None,
+            })
+        }
+    }
+
+    /// # Safety
+    /// `parameters` is CUPTI's struct for this function.
+    pub unsafe fn request(&self, parameters: *const u64) -> Option<Request> {
+        let words = Words(parameters);
+        // SAFETY: the shape says which fields the struct has, and the driver is about to read the
+        // same memory through them.
+        unsafe {
+            let handle = |position| words.at(position) as Handle;
+            let stream = |position| self.stream(words.at(position));
+            Some(match self.shape {
                 Shape::Replay => Request::Replay { graph: handle(0), stream: stream(1) },
                 Shape::WaitForStream => Request::Wait(Awaited::Stream(stream(0))),
                 Shape::WaitForEvent => Request::Wait(Awaited::Event(handle(0))),
@@ -250,7 +268,6 @@ impl Followed {
 
     /// # Safety
     /// As for [`Self::request`], and the call has given `result`.
-    #[inline]
     pub unsafe fn effect<'a>(&self, parameters: *const u64, result: u32) -> Option<Effect<'a>> {
         if matches!(self.shape, Shape::EndCapture) {
             return CAPTURE_ENDINGS.contains(&result).then_some(Effect::CaptureEnded);

@@ -19,8 +19,16 @@ pub struct Site {
     pub device_of: fn(Handle) -> Option<u32>,
     /// Whether the mechanism would time each kernel of a graph that the call replays.
     pub times_nodes: bool,
-    /// Whether sampled timing leaves the call's work out, so that the stream's marks have to end it.
-    pub leaves_out: bool,
+    pub timing: Timing,
+}
+
+/// Whether the mechanism times a call's work. If not, the stream's marks have to end it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    Timed,
+    /// By sampled timing.
+    LeftOut,
+    Never,
 }
 
 #[derive(Clone, Copy)]
@@ -64,14 +72,16 @@ pub enum ContextEnd {
     Release { device: u32 },
 }
 
-/// A call that is recorded before the driver has it.
-pub enum Request<'a> {
-    Launch {
-        stream: Handle,
-        kernel: KernelCall<'a>,
-        /// Whether it may begin before the launch ahead of it has ended.
-        is_dependent: bool,
-    },
+/// Nearly every call is one of these, so they have a short way of their own through each layer.
+pub struct KernelLaunch<'a> {
+    pub stream: Handle,
+    pub kernel: KernelCall<'a>,
+    /// Whether it may begin before the launch ahead of it has ended.
+    pub is_dependent: bool,
+}
+
+/// Any other call that is recorded before the driver has it.
+pub enum Request {
     Replay {
         stream: Handle,
         graph: Handle,

@@ -6,18 +6,20 @@ use std::ffi::{c_char, c_void};
 use std::io::Write;
 use std::sync::Once;
 
+use launchtrace_recorder::WorkId;
 use launchtrace_recorder::guard::contain;
 
 use super::followed::{self, CONTEXT_DESTROY_STARTING, GRAPH_NODE_CLONED, GRAPH_NODE_DESTROY_STARTING};
 use super::library::{self, DRIVER_DOMAIN, RESOURCE_DOMAIN, cupti};
-use super::session::{Session, session};
+use super::session::{Coverage, Session, session};
 use super::timings::timings;
 use super::{interposed, interposed_v2, nodes};
-use crate::cuda::calls::{Effect, Request, Site};
+use crate::cuda::calls::table::{Followed, Shape};
+use crate::cuda::calls::{Effect, Request, Site, Timing};
 use crate::cuda::driver::Handle;
 use crate::cuda::progress::is_fault;
 use crate::cuda::redirect::redirect;
-use crate::cuda::translation::{self, Open};
+use crate::cuda::translation::{self, Expected, Open, launches};
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
@@ -91,45 +93,81 @@ unsafe extern "C" fn on_callback(_: usize, domain: u32, id: u32, data: *const c_
 
 #[inline]
 unsafe fn on_call(session: &Session, id: u32, data: &CallData) {
-    let Some(call) = followed::call(id) else { return };
-    let site = Site {
+    match followed::call(id) {
+        // SAFETY: `data` is of that call.
+        Some(call) if call.is_launch() => unsafe { on_launch(session, call, data) },
+        // SAFETY: likewise.
+        Some(call) => unsafe { on_other_call(session, call, data) },
+        None => {}
+    }
+}
+
+#[inline]
+fn site(session: &Session, call: &Followed, data: &CallData, needed: Coverage) -> Site {
+    Site {
         name: call.name,
         context: data.context,
         device_of: |context| cupti().device_of(context),
-        times_nodes: session.wants_nodes() && session.is_timing(),
-        leaves_out: session.is_resting(),
-    };
-    // SAFETY: `parameters` is the struct of the function that `id` names, and a call that is
-    // returning has its result.
+        times_nodes: session.wants_nodes() && session.covers(Coverage::All),
+        timing: session.timing(needed),
+    }
+}
+
+#[inline]
+unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
+    let site = site(session, call, data, Coverage::All);
+    // SAFETY: `parameters` is the struct of this function, and a call that is returning has its result.
     unsafe {
         if data.is_return == 0 {
-            if let Some(request) = call.request(data.parameters) {
-                entered(session, site, data.correlation, request);
+            let open = call.launch(data.parameters).map(|launch| launches::entered(site, &launch));
+            if let Some(Open::Queued { work, .. }) = open {
+                expect(session, site, data.correlation, work, Expected::Kernel);
             }
+            OPEN.set(open);
         } else if let Some(&result) = data.result.as_ref() {
-            returned(site, data.correlation, result, call.effect(data.parameters, result));
+            launches::returned(site, take_open(data.correlation, result), result);
         }
     }
 }
 
-#[inline]
-fn entered(session: &Session, site: Site, correlation: u32, request: Request<'_>) {
-    match request {
-        Request::Instantiate { .. } => nodes::begin_instantiation(session.wants_nodes()),
-        Request::EnableCoreDumps => say_that_core_dumps_are_off(),
-        _ => {}
-    }
-    OPEN.set(translation::entered(site, request, |work, expected| {
-        if !site.leaves_out && session.is_timing() {
-            timings().expect(correlation, work, expected);
-        } else {
-            timings().expect_nothing(correlation);
+#[inline(never)]
+unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
+    let is_whole_replay = matches!(call.shape, Shape::Replay) && !session.wants_nodes();
+    let needed = if is_whole_replay { Coverage::Replays } else { Coverage::All };
+    let site = site(session, call, data, needed);
+    // SAFETY: as for a launch.
+    unsafe {
+        if data.is_return == 0 {
+            let Some(request) = call.request(data.parameters) else { return };
+            match request {
+                Request::Instantiate { .. } => nodes::begin_instantiation(session.wants_nodes()),
+                Request::EnableCoreDumps => say_that_core_dumps_are_off(),
+                _ => {}
+            }
+            let expect = |work, expected| expect(session, site, data.correlation, work, expected);
+            OPEN.set(translation::entered(site, request, expect));
+        } else if let Some(&result) = data.result.as_ref() {
+            translation::returned(site, take_open(data.correlation, result), result);
+            let Some(effect) = call.effect(data.parameters, result) else { return };
+            translation::took_effect(site, &effect);
+            if let Effect::Instantiated { graph, .. } = effect {
+                nodes::end_instantiation(graph);
+            }
         }
-    }));
+    }
+}
+
+#[inline(always)]
+fn expect(session: &Session, site: Site, correlation: u32, work: WorkId, expected: Expected) {
+    if site.timing == Timing::Timed && !session.is_lent() {
+        timings().expect(correlation, work, expected);
+    } else {
+        timings().expect_nothing(correlation);
+    }
 }
 
 #[inline]
-fn returned(site: Site, correlation: u32, result: u32, effect: Option<Effect<'_>>) {
+fn take_open(correlation: u32, result: u32) -> Option<Open> {
     let open = OPEN.take();
     // A launch that blocks has run when it gives its own fault, and has a record.
     if let (Some(Open::Queued { work, .. }), 1..) = (open, result)
@@ -137,13 +175,7 @@ fn returned(site: Site, correlation: u32, result: u32, effect: Option<Effect<'_>
     {
         timings().forget(correlation, work);
     }
-    translation::returned(site, open, result);
-    if let Some(effect) = effect {
-        translation::took_effect(site, &effect);
-        if let Effect::Instantiated { graph, .. } = effect {
-            nodes::end_instantiation(graph);
-        }
-    }
+    open
 }
 
 /// By now it is too late to stand down: the driver remembers a subscriber even after `cuptiFinalize`.
@@ -154,6 +186,7 @@ fn say_that_core_dumps_are_off() {
     SAID.call_once(|| _ = writeln!(std::io::stderr(), "launchtrace: {advice}"));
 }
 
+#[cold]
 unsafe fn on_resource(id: u32, data: &ResourceData) {
     // SAFETY: it is called only for a graph's callbacks, whose descriptor is graph data.
     let graph = || unsafe { data.descriptor.cast::<GraphData>().as_ref() };

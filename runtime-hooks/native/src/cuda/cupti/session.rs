@@ -1,6 +1,6 @@
 //! Switches CUPTI's activity records on and off, flushes them, and lends them to the program's own profiler.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -13,6 +13,7 @@ use super::buffers::{guest_has_buffers, route_activities_to_guest};
 use super::bursts::is_in_burst;
 use super::library::{UNKNOWN_ERROR, cupti};
 use super::timings::timings;
+use crate::cuda::calls::Timing;
 use crate::cuda::driver::driver;
 use crate::cuda::translation::functions;
 
@@ -28,13 +29,22 @@ const START_UP_NS: u64 = 1_000_000_000;
 /// Or for this long, if no kernel comes.
 const LONGEST_START_UP_NS: u64 = 60_000_000_000;
 
+/// What CUPTI times. Each includes the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Coverage {
+    Nothing,
+    /// Between the bursts of sampled timing. A replay is no faster for not being timed.
+    Replays,
+    All,
+}
+
 #[derive(Default)]
 pub struct Session {
     is_started: AtomicBool,
     wants_nodes: AtomicBool,
-    is_timing: AtomicBool,
-    /// The records are off for a pause, or between the bursts of sampled timing.
-    is_resting: AtomicBool,
+    /// Never more than CUPTI has enabled. It changes only under the lock of `loan`.
+    coverage: AtomicU8,
+    is_lent: AtomicBool,
     has_had_kernel: AtomicBool,
     start_up_ends_ns: AtomicU64,
     last_flush_ns: AtomicU64,
@@ -78,9 +88,7 @@ impl Session {
         self.start_up_ends_ns.store(recorder::now_ns() + LONGEST_START_UP_NS, Relaxed);
         route_activities_to_guest(false);
         if sampling::share() > 0.0 {
-            self.enable_activities();
-        } else {
-            self.is_resting.store(true, Relaxed);
+            self.cover(Coverage::All);
         }
         Self::poller().watch(self.clone());
     }
@@ -96,40 +104,47 @@ impl Session {
         self.wants_nodes.load(Relaxed)
     }
 
+    /// Whether CUPTI will give a record of work that needs so much.
     #[inline]
-    pub fn is_timing(&self) -> bool {
-        self.is_timing.load(Relaxed)
+    pub fn covers(&self, needed: Coverage) -> bool {
+        self.coverage.load(Relaxed) >= needed as u8
     }
 
     #[inline]
-    pub fn is_resting(&self) -> bool {
-        self.is_resting.load(Relaxed)
+    pub fn is_lent(&self) -> bool {
+        self.is_lent.load(Relaxed)
     }
 
-    /// A new kernel or graph begins a burst, so that rare phases are seen. Weights cannot be given to
-    /// the nodes of a replay that was left out, so nodes are never sampled.
-    fn wants_timing(&self) -> bool {
+    /// Work that gets no record during a loan was not left out: its time is lost.
+    #[inline]
+    pub fn timing(&self, needed: Coverage) -> Timing {
+        if self.covers(needed) || self.is_lent() { Timing::Timed } else { Timing::LeftOut }
+    }
+
+    /// A new kernel begins a burst, so that rare phases are seen. Weights cannot be given to the nodes of
+    /// a replay that was left out, so nodes are never sampled.
+    fn wanted_coverage(&self) -> Coverage {
         let (share, has_news) = (sampling::share(), functions().take_news());
         if has_news && !self.has_had_kernel.swap(true, Relaxed) {
             self.start_up_ends_ns.store(recorder::now_ns() + START_UP_NS, Relaxed);
         }
         let is_starting = recorder::now_ns() < self.start_up_ends_ns.load(Relaxed);
         let is_due = || is_in_burst(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), share);
-        share > 0.0 && (share >= 1.0 || self.wants_nodes() || is_starting || has_news || is_due())
+        if share == 0.0 {
+            Coverage::Nothing
+        } else if share >= 1.0 || self.wants_nodes() || is_starting || has_news || is_due() {
+            Coverage::All
+        } else {
+            Coverage::Replays
+        }
     }
 
-    fn rest_or_wake(&self) {
-        let rests = !self.wants_timing();
-        if rests == self.is_resting() {
-            return;
-        }
-        let Some(_no_loan) = lock_within(&self.loan, HANDOVER_WAIT).filter(|loan| loan.is_none()) else { return };
-        if rests {
-            self.is_resting.store(true, Relaxed);
-            std::thread::sleep(LAUNCH_TIME);
-            driver().beside_captures(|| self.disable_activities());
-        } else {
-            driver().beside_captures(|| self.enable_activities());
+    fn follow_the_share(&self) {
+        let wanted = self.wanted_coverage();
+        if self.coverage.load(Relaxed) != wanted as u8
+            && let Some(_no_loan) = lock_within(&self.loan, HANDOVER_WAIT).filter(|loan| loan.is_none())
+        {
+            driver().beside_captures(|| self.cover(wanted));
         }
     }
 
@@ -156,8 +171,8 @@ impl Session {
     /// Stops timing, and leaves CUPTI as the profiler expects it.
     fn begin_loan(&self) -> Loan {
         let now_ns = recorder::now_ns();
-        self.disable_activities();
-        self.is_resting.store(false, Relaxed);
+        self.is_lent.store(true, Relaxed);
+        self.cover(Coverage::Nothing);
         self.flush(true);
         route_activities_to_guest(true);
         Loan { began_ns: now_ns, last_used_ns: now_ns, open_calls: 0, enabled_kinds: Vec::new() }
@@ -169,24 +184,23 @@ impl Session {
         if let Some(ended) = loan.take_if(|loan| loan.is_idle() && loan.last_used_ns + unused_ns <= recorder::now_ns())
         {
             route_activities_to_guest(false);
-            self.enable_activities();
+            self.cover(Coverage::All);
+            self.is_lent.store(false, Relaxed);
             ended.record_gap();
         }
     }
 
-    fn disable_activities(&self) {
-        if self.is_timing() {
-            self.kinds().for_each(|kind| _ = cupti().disable_activity(kind));
-            self.is_timing.store(false, Relaxed);
+    fn cover(&self, wanted: Coverage) {
+        let before = self.coverage.fetch_min(wanted as u8, Relaxed);
+        if before > wanted as u8 {
+            std::thread::sleep(LAUNCH_TIME);
+            self.flush(false);
         }
-    }
-
-    fn enable_activities(&self) {
-        self.is_timing.store(true, Relaxed);
-        if self.kinds().rev().filter(|kind| cupti().enable_activity(*kind) != 0).count() > 0 {
+        self.kinds_between(wanted as u8, before).rev().for_each(|kind| _ = cupti().disable_activity(kind));
+        if self.kinds_between(before, wanted as u8).filter(|kind| cupti().enable_activity(*kind) != 0).count() > 0 {
             recorder::gap("cupti_refused_timing", recorder::now_ns(), Some(0));
         }
-        self.is_resting.store(false, Relaxed);
+        self.coverage.store(wanted as u8, Relaxed);
     }
 
     fn flush(&self, is_forced: bool) {
@@ -201,11 +215,17 @@ impl Session {
         }
     }
 
-    /// A graph trace times a replay as a whole, and suppresses its nodes' records, which are costly.
-    /// So it is the last to be switched off, and the first to be switched on.
-    fn kinds(&self) -> impl DoubleEndedIterator<Item = u32> {
-        let whole_replays = (!self.wants_nodes()).then_some(kind::GRAPH_TRACE);
-        [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET].into_iter().chain(whole_replays)
+    /// The kinds of record that one coverage has beyond another. A graph trace times a replay as a whole, and
+    /// suppresses its nodes' records, which are costly. So it is the first to be switched on.
+    fn kinds_between(&self, lower: u8, higher: u8) -> impl DoubleEndedIterator<Item = u32> {
+        let whole_replays = (!self.wants_nodes()).then_some((Coverage::Replays, kind::GRAPH_TRACE));
+        let others =
+            [kind::MEMSET, kind::PEER_MEMCPY, kind::MEMCPY, kind::CONCURRENT_KERNEL].map(|it| (Coverage::All, it));
+        let is_between = move |needed: u8| lower < needed && needed <= higher;
+        whole_replays
+            .into_iter()
+            .chain(others)
+            .filter_map(move |(needed, kind)| is_between(needed as u8).then_some(kind))
     }
 }
 
@@ -219,10 +239,10 @@ impl Source for Session {
     }
 
     fn poll(&self) {
-        if !self.is_timing() && !self.is_resting() {
+        if self.is_lent() {
             return self.reclaim_if_idle(Loan::GRACE_NS);
         }
-        self.rest_or_wake();
+        self.follow_the_share();
         if self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
             self.flush(false);
         }

@@ -12,9 +12,10 @@ use launchtrace_recorder::guard::contain;
 
 use super::calls;
 use crate::cuda::calls::table::{self, Followed, Shape};
-use crate::cuda::calls::{LaunchParameters, Site};
+use crate::cuda::calls::{LaunchParameters, Site, Timing};
 use crate::cuda::driver::{Driver, driver};
 use crate::cuda::redirect::redirect;
+use crate::cuda::translation::{self, launches};
 
 /// `cuIpcOpenMemHandle` has the most: eight words on the stack, behind six registers.
 type Words = [u64; 14];
@@ -67,43 +68,79 @@ unsafe extern "C" fn stand_in<const INDEX: usize>(
 #[inline(never)]
 unsafe fn follow(index: usize, words: &Words) -> u32 {
     // A stand-in is handed out only once it is in the list.
-    let all = INTERCEPTED.wait();
-    let Intercepted { call, original, .. } = &all[index];
-    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *words;
-    // SAFETY: this is the program's own call.
-    let ask_driver = || unsafe { original(a, b, c, d, e, f, g, h, i, j, k, l, m, n) };
+    let intercepted = &INTERCEPTED.wait()[index];
+    // SAFETY: the caller's promise.
+    unsafe {
+        match intercepted.call.shape {
+            _ if intercepted.call.is_launch() => intercepted.launch(words),
+            Shape::LookUp => intercepted.look_up(words),
+            _ => intercepted.other_call(words),
+        }
+    }
+}
 
-    if matches!(call.shape, Shape::LookUp) {
-        let result = ask_driver();
+/// Each of these takes the program's arguments for the function that it stands in for.
+impl Intercepted {
+    #[inline]
+    unsafe fn ask_driver(&self, words: &Words) -> u32 {
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = *words;
+        // SAFETY: this is the program's own call.
+        unsafe { (self.original)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    }
+
+    #[inline]
+    fn site(&self) -> Site {
+        Site {
+            name: self.call.name,
+            context: driver().current_context(),
+            device_of: |context| driver().device_of(context),
+            times_nodes: false,
+            timing: Timing::Never,
+        }
+    }
+
+    #[inline]
+    unsafe fn launch(&self, words: &Words) -> u32 {
+        let packed = matches!(self.call.shape, Shape::Launch { .. }).then(|| LaunchParameters::packed(words));
+        let parameters = packed.as_ref().map_or(words.as_ptr(), |launch| std::ptr::from_ref(launch).cast());
+        let site = self.site();
+        // SAFETY: the parameters are laid out as CUPTI's struct for this function is.
+        let open = contain(|| Some(launches::entered(site, &unsafe { self.call.launch(parameters) }?))).flatten();
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.ask_driver(words) };
+        contain(|| launches::returned(site, open, result));
+        result
+    }
+
+    #[cold]
+    unsafe fn look_up(&self, words: &Words) -> u32 {
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.ask_driver(words) };
         // SAFETY: the driver has just written an address there: that of the function it exports.
-        if let Some(found) = unsafe { (b as *mut usize).as_mut() }.filter(|_| result == 0)
-            && let Some(followed) = all.iter().find(|it| it.original as usize == *found)
+        if let Some(found) = unsafe { (words[1] as *mut usize).as_mut() }.filter(|_| result == 0)
+            && let Some(followed) = INTERCEPTED.wait().iter().find(|it| it.original as usize == *found)
         {
             *found = followed.stand_in as usize;
         }
-        return result;
+        result
     }
 
-    let launch = matches!(call.shape, Shape::Launch { .. }).then(|| LaunchParameters::packed(words));
-    let parameters = launch.as_ref().map_or(words.as_ptr(), |launch| std::ptr::from_ref(launch).cast());
-    let site = Site {
-        name: call.name,
-        context: driver().current_context(),
-        device_of: |context| driver().device_of(context),
-        times_nodes: false,
-        leaves_out: false,
-    };
-    // SAFETY: the parameters are laid out as CUPTI's struct for this function is.
-    let entered = contain(|| Some(calls::entered(site, unsafe { call.request(parameters) }?))).flatten();
-    let result = ask_driver();
-    contain(|| {
-        entered.unwrap_or_default().returned(site, result);
-        // SAFETY: as above, and `result` is this call's.
-        if let Some(effect) = unsafe { call.effect(parameters, result) } {
-            calls::took_effect(site, &effect);
-        }
-    });
-    result
+    #[inline(never)]
+    unsafe fn other_call(&self, words: &Words) -> u32 {
+        let site = self.site();
+        // SAFETY: the words are laid out as CUPTI's struct for this function is.
+        let entered = contain(|| Some(calls::entered(site, unsafe { self.call.request(words.as_ptr()) }?))).flatten();
+        // SAFETY: the caller's promise.
+        let result = unsafe { self.ask_driver(words) };
+        contain(|| {
+            entered.unwrap_or_default().returned(site, result);
+            // SAFETY: as above, and `result` is this call's.
+            if let Some(effect) = unsafe { self.call.effect(words.as_ptr(), result) } {
+                translation::took_effect(site, &effect);
+            }
+        });
+        result
+    }
 }
 
 #[cfg(test)]

@@ -16,4 +16,4 @@ mod tracker;
 pub use graph_marks::{GraphMarks, NodeMarks, Scaffold};
 pub use pace::pace;
 pub use track::{NodeRows, Position, Queued, Sort, Ticket, Track};
-pub use tracker::{Proof, is_fault, tracker};
+pub use tracker::{Proof, Tracker, is_fault, tracker};

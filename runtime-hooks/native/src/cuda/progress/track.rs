@@ -5,16 +5,19 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use launchtrace_recorder::guard::lock;
-use launchtrace_recorder::{self as recorder, Ending, QueueId, Standing, TimingSource, WorkId};
+use launchtrace_recorder::{self as recorder, Ending, QueueId, Standing, TimingSource, WorkId, prefetch};
 use smallvec::SmallVec;
 
 use super::cells;
 use super::graph_marks::NodeMarks;
-use super::pace::pace;
+use super::pace::{Pace, pace};
+use crate::cuda::calls::Timing;
 use crate::cuda::driver::{Cell, Handle, driver};
 
 /// Far more than the driver queues, so only a stream without marks comes to this.
 const MOST_ENTRIES: usize = 1 << 16;
+/// How many entries ahead a stream asks for memory, which was last in the sweeping thread's core.
+const PREFETCHED_ENTRY: usize = 4;
 
 thread_local! {
     static THREAD_ID: u32 = recorder::spool::thread_id();
@@ -25,7 +28,10 @@ pub enum Sort {
     Launch,
     /// It may begin before the launch ahead of it has ended, which a mark between them would prevent.
     DependentLaunch,
-    Replay,
+    /// `u32::MAX` if it is not known how many it has.
+    Replay {
+        kernels: u32,
+    },
     Transfer,
     /// A transfer whose call returns only once it is complete.
     Read,
@@ -43,8 +49,7 @@ pub struct Queued {
     pub work: WorkId,
     pub sort: Sort,
     pub nodes: Option<Box<NodeRows>>,
-    /// No times will come for it, so its ending is the track's to record.
-    pub is_left_out: bool,
+    pub timing: Timing,
 }
 
 /// All that a stream had been given at some moment.
@@ -86,6 +91,7 @@ pub struct Track {
     pub queue: QueueId,
     pub context: Handle,
     cell: Option<Cell>,
+    pub(super) pace: &'static Pace,
     /// Never locked across a driver call.
     state: Mutex<State>,
 }
@@ -102,7 +108,7 @@ struct State {
     marking: u64,
     marked: u64,
     is_marking: bool,
-    unmarked_launches: u32,
+    unmarked_kernels: u32,
     /// So many are complete.
     proved: u64,
     /// The program has asked after so many.
@@ -123,12 +129,13 @@ impl State {
         self.count - self.entries.len() as u64
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, step: Step) {
         if self.entries.len() == MOST_ENTRIES {
             self.entries.pop_front();
         }
-        self.entries.push_back(Entry { step, behind: self.marked });
+        let entry = self.entries.push_back_mut(Entry { step, behind: self.marked });
+        prefetch::to_write(std::ptr::from_mut(entry).wrapping_add(PREFETCHED_ENTRY).addr(), size_of::<Entry>());
         self.count += 1;
         self.note_given();
     }
@@ -157,26 +164,28 @@ impl State {
 impl Track {
     /// `can_mark` says that the stream's context is the calling thread's.
     pub fn new(queue: QueueId, context: Handle, can_mark: bool) -> Self {
-        Self { queue, context, cell: can_mark.then(|| cells::take(context)).flatten(), state: Mutex::default() }
+        let cell = can_mark.then(|| cells::take(context)).flatten();
+        Self { queue, context, cell, pace: pace(), state: Mutex::default() }
     }
 
     /// Notes work that the driver is about to get on the stream `handle`. Also gives whether the
     /// tracker must be told of the stream.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter(&self, handle: Handle, queued: Queued) -> (Ticket, bool) {
         let (mut state, sort) = (lock(&self.state), queued.sort);
         let is_new = state.note_use();
-        let is_due = match sort {
-            Sort::Launch => pace().is_due(state.unmarked_launches),
-            Sort::Replay => state.unmarked_launches > 0,
-            Sort::DependentLaunch | Sort::Transfer | Sort::Read => false,
+        let (kernels, may_mark) = match sort {
+            Sort::Launch => (1, true),
+            Sort::Replay { kernels } => (kernels.max(1), true),
+            Sort::DependentLaunch => (1, false),
+            Sort::Transfer | Sort::Read => (0, false),
         };
-        if is_due {
+        if may_mark && self.pace.is_due(state.unmarked_kernels, kernels) {
             state = self.mark_with(state, handle);
         }
         let ticket = Ticket { number: state.count, sort, is_alone: state.open_calls == 0 };
         state.open_calls += 1;
-        state.unmarked_launches += u32::from(!matches!(sort, Sort::Transfer | Sort::Read) && self.cell.is_some());
+        state.unmarked_kernels = self.cell.map_or(0, |_| state.unmarked_kernels.saturating_add(kernels));
         let thread_id = THREAD_ID.with(|id| *id);
         state.push(Step::Work { queued, thread_id, is_accepted: false, is_told: false });
         (ticket, is_new)
@@ -193,9 +202,12 @@ impl Track {
         }
         state.open_calls = state.open_calls.saturating_sub(1);
         state.note_given();
+        // Nothing may follow a replay for a long time, so it gets now the mark that the next launch would bring.
+        let is_replay_due =
+            || matches!(ticket.sort, Sort::Replay { .. }) && self.pace.is_due(state.unmarked_kernels, 1);
         if has_succeeded && ticket.sort == Sort::Read && ticket.is_alone {
             state.prove(ticket.number + 1);
-        } else if has_succeeded && (ticket.sort == Sort::Replay || pace().is_exact) {
+        } else if has_succeeded && (self.pace.is_exact || is_replay_due()) {
             drop(self.mark_with(state, handle));
         }
     }
@@ -206,9 +218,10 @@ impl Track {
     }
 
     /// One thread marks at a time, so that the counts reach the device in order.
+    #[inline(never)]
     fn mark_with<'a>(&'a self, mut state: MutexGuard<'a, State>, handle: Handle) -> MutexGuard<'a, State> {
         let Some(cell) = self.cell.filter(|_| !state.is_marking && state.given > state.marked) else { return state };
-        state.unmarked_launches = 0;
+        state.unmarked_kernels = 0;
         let count = state.given;
         if count <= state.proved {
             return state;
@@ -289,15 +302,15 @@ impl Track {
 
     /// Records what is complete. Gives the positions on other streams that this proves.
     pub(super) fn sweep(&self) -> Vec<Position> {
-        let (mut lasts, mut awaited, mut untimed) = (SmallVec::<[(u32, WorkId); 2]>::new(), Vec::new(), Vec::new());
-        let (mut state, mut left_out) = (self.read(), Vec::new());
+        let (mut lasts, mut awaited, mut node_ids) = (SmallVec::<[(u32, WorkId); 2]>::new(), Vec::new(), Vec::new());
+        let (mut state, mut untimed) = (self.read(), Vec::new());
         let complete = state.proved.saturating_sub(state.first()) as usize;
         for entry in state.entries.drain(..complete) {
             match entry.step {
-                Step::Work { queued: Queued { work, nodes, is_left_out, .. }, thread_id, .. } => {
-                    left_out.extend(is_left_out.then_some(work));
+                Step::Work { queued: Queued { work, nodes, timing, .. }, thread_id, .. } => {
+                    untimed.extend((timing != Timing::Timed).then_some((work, timing)));
                     let last = WorkId(work.0 + nodes.as_ref().map_or(0, |nodes| nodes.count.into()));
-                    untimed.extend(nodes.filter(|nodes| !nodes.are_timed).map(|_| work.0 + 1..=last.0));
+                    node_ids.extend(nodes.filter(|nodes| !nodes.are_timed).map(|_| work.0 + 1..=last.0));
                     match lasts.iter_mut().find(|(thread, _)| *thread == thread_id) {
                         Some(known) => known.1 = last,
                         None => lasts.push((thread_id, last)),
@@ -308,9 +321,12 @@ impl Track {
             }
         }
         drop(state);
-        let seen_ns = recorder::now_ns();
-        left_out.into_iter().for_each(|work| recorder::end_seen_at(work, &Ending::left_out(), seen_ns));
-        untimed.into_iter().flatten().for_each(|id| recorder::end(WorkId(id), &Ending::untimed(TimingSource::Skipped)));
+        let (seen_ns, left_out, skipped) =
+            (recorder::now_ns(), Ending::left_out(), Ending::untimed(TimingSource::Skipped));
+        for (work, timing) in untimed {
+            recorder::end_seen_at(work, if timing == Timing::LeftOut { &left_out } else { &skipped }, seen_ns);
+        }
+        node_ids.into_iter().flatten().for_each(|id| recorder::end_seen_at(WorkId(id), &skipped, seen_ns));
         lasts.into_iter().for_each(|(thread_id, work)| recorder::passed(self.queue, thread_id, work));
         awaited
     }
@@ -347,7 +363,7 @@ impl Track {
         for entry in state.entries.iter_mut().take_while(|entry| entry.behind <= reached) {
             match &mut entry.step {
                 Step::Awaits(position) if is_short_of(position) => break,
-                Step::Work { queued, is_accepted, is_told, .. } if *is_accepted || pace().launches_block => {
+                Step::Work { queued, is_accepted, is_told, .. } if *is_accepted || self.pace.launches_block => {
                     let was_told = std::mem::replace(is_told, true);
                     if !was_told || anew {
                         told.extend(queued.standings());
@@ -371,7 +387,7 @@ impl Track {
     pub(super) fn retire_if_idle(&self) -> bool {
         let mut state = lock(&self.state);
         if !std::mem::take(&mut state.was_used) && std::mem::take(&mut state.is_in_use) {
-            pace().count_stream(false);
+            self.pace.count_stream(false);
         }
         !state.is_in_use && state.entries.is_empty()
     }

@@ -1,7 +1,7 @@
 //! Reads all streams' tracks, and says what was under way at a fault or a standstill.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use launchtrace_recorder::guard::{lock, lock_within};
@@ -59,23 +59,22 @@ pub fn tracker() -> &'static Arc<Tracker> {
 
 impl Tracker {
     /// Notes work that the driver is about to get on the stream `handle`, which is not being captured.
-    #[inline]
-    pub fn enter(self: &Arc<Self>, track: &Arc<Track>, handle: Handle, queued: Queued) -> Ticket {
-        let _turn = pace().is_exact.then(|| {
-            let turn = lock_within(&self.turn, TURN_WAIT);
-            self.wait_for_turn(track, queued.nodes.as_ref().is_some_and(|nodes| nodes.marks.is_some()));
-            turn
-        });
+    #[inline(always)]
+    pub fn enter(track: &Arc<Track>, handle: Handle, queued: Queued) -> Ticket {
+        let is_marked_replay = || queued.nodes.as_ref().is_some_and(|nodes| nodes.marks.is_some());
+        let _turn = track.pace.is_exact.then(|| tracker().wait_for_turn(track, is_marked_replay()));
         let (ticket, is_new) = track.enter(handle, queued);
         if is_new {
-            self.watch(track);
+            tracker().watch(track);
         }
         ticket
     }
 
     /// Of two kernels that run at once either may have faulted, so a context's streams take turns.
     /// A marked replay waits for its own stream too, so that it finds room in the driver's queue.
-    fn wait_for_turn(&self, own: &Track, is_marked_replay: bool) {
+    #[cold]
+    fn wait_for_turn(&self, own: &Track, is_marked_replay: bool) -> Option<MutexGuard<'_, ()>> {
+        let turn = lock_within(&self.turn, TURN_WAIT);
         let is_ahead =
             |other: &&Arc<Track>| other.context == own.context && (is_marked_replay || other.queue != own.queue);
         for other in self.all().iter().filter(is_ahead) {
@@ -89,6 +88,7 @@ impl Tracker {
                 }
             }
         }
+        turn
     }
 
     pub fn await_event(self: &Arc<Self>, track: &Arc<Track>, event: Handle) {

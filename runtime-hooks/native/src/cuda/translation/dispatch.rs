@@ -1,4 +1,4 @@
-//! Hands each call to its translator.
+//! Hands each call other than a launch to its translator.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::functions::functions;
 use super::graphs::{NodePositions, Replayed, graphs};
 use super::memory::memory;
 use super::streams::{Stream, streams};
-use super::{collectives, failures, launches, origins, tracking};
+use super::{failures, origins, tracking};
 use crate::cuda::calls::{Effect, Request, Site};
 use crate::cuda::driver::{Handle, is_registering};
 use crate::cuda::progress::{NodeRows, Position, Proof, Queued, Sort, Ticket, is_fault, tracker};
@@ -36,7 +36,7 @@ pub enum Open {
 
 impl Open {
     fn has_row(self) -> bool {
-        matches!(self, Self::Queued { work, .. } | Self::Wait(Wait { work, .. }, _) if !work.is_skipped())
+        matches!(self, Self::Queued { work, .. } | Self::Wait(Wait { work, .. }, _) if work.has_row())
     }
 }
 
@@ -51,27 +51,18 @@ pub enum Expected {
 }
 
 /// Records a call before the driver has it. Work that is only captured has no row.
-#[inline]
-pub fn entered(site: Site, request: Request<'_>, expect: impl FnOnce(WorkId, Expected)) -> Option<Open> {
+pub fn entered(site: Site, request: Request, expect: impl FnOnce(WorkId, Expected)) -> Option<Open> {
     let streams = streams();
     let open = |stream: &Stream, handle, work, sort, nodes: Option<Box<NodeRows>>| {
         let node_rows = nodes.as_ref().map_or(0, |nodes| nodes.count);
-        let queued = Queued { work, sort, nodes, is_left_out: site.leaves_out };
+        let queued = Queued { work, sort, nodes, timing: site.timing };
         (work, Open::Queued { work, node_rows, stream: handle, ticket: tracking::enter(site, stream, handle, queued) })
     };
     let ((work, open), expected) = match request {
-        Request::Launch { stream: handle, kernel, is_dependent } if !streams.is_capturing(handle) => {
-            let sort = if is_dependent { Sort::DependentLaunch } else { Sort::Launch };
-            let launch = |stream: &Stream| open(stream, handle, launches::launch(site, stream, &kernel), sort, None);
-            let (work, open) = streams.with(site, handle, launch);
-            collectives::take_announced().inspect(|exchange| exchange.record(work));
-            ((work, open), Some(Expected::Kernel))
-        }
-        Request::Launch { stream, .. } => return Some(Open::Captured(stream)),
         Request::Replay { stream: handle, graph } if !streams.is_capturing(handle) => {
             streams.with(site, handle, |stream| {
-                let Replayed { work, node_rows, timed_nodes } = graphs().replay(site, stream, graph);
-                let opened = open(stream, handle, work, Sort::Replay, node_rows);
+                let Replayed { work, kernels, node_rows, timed_nodes } = graphs().replay(site, stream, graph);
+                let opened = open(stream, handle, work, Sort::Replay { kernels }, node_rows);
                 (opened, Some(timed_nodes.map_or(Expected::Replay, Expected::Nodes)))
             })
         }
@@ -111,7 +102,7 @@ pub fn entered(site: Site, request: Request<'_>, expect: impl FnOnce(WorkId, Exp
 }
 
 /// Forgets what the call gives up, before the driver can hand it out again.
-fn release(request: Request<'_>) {
+fn release(request: Request) {
     match request {
         // A graph's own memory keeps its address for every replay.
         Request::Free { stream: Some(stream), .. } if streams().is_capturing(stream) => {}
@@ -133,7 +124,7 @@ fn release(request: Request<'_>) {
 }
 
 /// `result` is the driver's, and 0 for success.
-#[inline]
+#[inline(never)]
 pub fn returned(site: Site, open: Option<Open>, result: u32) {
     if is_fault(result) && tracker().judge_fault() && !open.is_some_and(Open::has_row) {
         pause::exempt(|| failures::record_call(site, QueueId::NONE, None, result));

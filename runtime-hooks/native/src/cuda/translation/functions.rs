@@ -104,17 +104,13 @@ impl Functions {
         if let Some(known) = lock(&self.by_handle).get(&key) {
             return known;
         }
-        self.note_news();
+        self.has_news.store(true, Relaxed);
         let function = Arc::new(Function::describe(key.1));
         function.remember(&mut lock(&self.by_handle), key);
         function
     }
 
-    pub fn note_news(&self) {
-        self.has_news.store(true, Relaxed);
-    }
-
-    /// Whether a kernel or a graph has been launched for the first time since this was last asked.
+    /// Whether a kernel has been launched for the first time since this was last asked.
     pub fn take_news(&self) -> bool {
         self.has_news.swap(false, Relaxed)
     }

@@ -3,19 +3,17 @@
 //! The driver cannot be asked about an executable graph, and the program may destroy its source at
 //! once. So the nodes are read at instantiation, and every later change is applied to the copy.
 
-use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use foldhash::fast::FixedState;
 use launchtrace_recorder::guard::lock;
 use launchtrace_recorder::{
     self as recorder, Api, Argument, Command, CommandKind, Details, Geometry, GraphId, KernelId, Node, ProcessLocal,
-    Recent, Resources, WorkId, names, stack,
+    Resources, WorkId, names, stack,
 };
 
 use super::collectives::Exchange;
-use super::functions::{Function, functions, geometry};
+use super::functions::{Function, geometry};
 use super::origins;
 use super::streams::Stream;
 use crate::cuda::calls::Site;
@@ -105,7 +103,6 @@ struct Graph {
     has_conditional_node: bool,
     /// A gap says that such a body has run unseen.
     has_gap: bool,
-    has_been_replayed: bool,
     /// Defined by the first replay after a change.
     version: Option<Version>,
 }
@@ -172,6 +169,8 @@ impl Graph {
 
 pub struct Replayed {
     pub work: WorkId,
+    /// `u32::MAX` if that is not known.
+    pub kernels: u32,
     pub node_rows: Option<Box<NodeRows>>,
     /// Their positions, if the mechanism is to time each.
     pub timed_nodes: Option<Arc<NodePositions>>,
@@ -181,8 +180,6 @@ pub struct Replayed {
 pub struct Graphs {
     graphs: Handles<Arc<Mutex<Graph>>>,
     last_node_id: AtomicU64,
-    /// A hash of the kernels of each graph that has been replayed.
-    replayed: Mutex<Recent<u64, ()>>,
 }
 
 pub fn graphs() -> &'static Graphs {
@@ -254,26 +251,12 @@ impl Graphs {
         }
     }
 
-    /// A program may instantiate the same graph anew at each step.
-    #[cold]
-    fn note_if_new(&self, graph: &Graph) {
-        let kernels = FixedState::default().hash_one(Vec::from_iter(graph.nodes.iter().map(|it| it.content.kernel)));
-        let mut replayed = lock(&self.replayed);
-        if replayed.get(&kernels).is_none() {
-            replayed.insert(kernels, (), 0);
-            functions().note_news();
-        }
-    }
-
     pub fn replay(&self, site: Site, stream: &Stream, handle: Handle) -> Replayed {
         let times_nodes = site.times_nodes && stack::token().is_none();
         let version = self.graphs.get(handle).map(|graph| {
             let mut graph = lock(&graph);
             if graph.has_conditional_node && !times_nodes && !std::mem::replace(&mut graph.has_gap, true) {
                 recorder::gap("cuda_conditional_graph_node", recorder::now_ns(), None);
-            }
-            if !std::mem::replace(&mut graph.has_been_replayed, true) {
-                self.note_if_new(&graph);
             }
             graph.version()
         });
@@ -296,9 +279,16 @@ impl Graphs {
             }
         });
         for (place, exchange) in version.iter().flat_map(|version| &*version.exchanges) {
-            let has_row = work != WorkId::NONE && !work.is_skipped() && stack::token().is_none();
+            let has_row = work.has_row() && stack::token().is_none();
             exchange.record(if has_row { WorkId(work.0 + place) } else { WorkId::NONE });
         }
-        Replayed { work, node_rows, timed_nodes: version.filter(|_| times_nodes).map(|version| version.positions) }
+        let known = version.as_ref().map(|version| &version.positions).filter(|positions| positions.are_all);
+        let kernels = known.map_or(u32::MAX, |positions| positions.count());
+        Replayed {
+            work,
+            kernels,
+            node_rows,
+            timed_nodes: version.filter(|_| times_nodes).map(|version| version.positions),
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Translates the program's calls into the recorder's vocabulary.
 //!
-//! [`dispatch`] hands each call to its translator: [`launches`], [`graphs`], [`commands`] or
-//! [`memory`], helped by [`functions`], [`origins`] and [`streams`]. None of them learns how work
-//! ended on the device. That is left to the mechanism, which is told what to expect. [`tracking`]
-//! tells the marks of progress of each call, and [`failures`] records its error.
+//! A mechanism gives a launch to [`launches`]. [`dispatch`] hands any other call to [`graphs`],
+//! [`commands`] or [`memory`]. They are helped by [`functions`], [`origins`] and [`streams`]. None of
+//! them learns how work ended on the device. That is left to the mechanism, which is told what to
+//! expect. [`tracking`] tells the marks of progress of each call, and [`failures`] records its error.
 
 pub mod collectives;
 mod commands;
@@ -11,7 +11,7 @@ mod dispatch;
 mod failures;
 mod functions;
 mod graphs;
-mod launches;
+pub mod launches;
 mod memory;
 mod occupancy;
 mod origins;

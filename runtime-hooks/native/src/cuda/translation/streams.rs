@@ -32,6 +32,8 @@ pub struct Stream {
     pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Made when the stream first gets work.
     pub track: OnceLock<Arc<Track>>,
+    /// False only while there is surely none.
+    pub has_unmarked_work: AtomicBool,
     last_work: AtomicU64,
     /// The work on other streams that this one's next work waits for.
     awaited: Mutex<SmallVec<[WorkId; 4]>>,
@@ -42,12 +44,9 @@ impl Stream {
     /// Makes what `record` records, given what it waits for, the stream's last work.
     #[inline]
     pub fn enqueue(&self, record: impl FnOnce(&[WorkId]) -> WorkId) -> WorkId {
-        let work = if self.is_awaiting.load(Relaxed) && self.is_awaiting.swap(false, Acquire) {
-            let awaited = std::mem::take(&mut *lock(&self.awaited));
-            record(&awaited)
-        } else {
-            record(&[])
-        };
+        let is_awaiting = self.is_awaiting.load(Relaxed) && self.is_awaiting.swap(false, Acquire);
+        let awaited = is_awaiting.then(|| std::mem::take(&mut *lock(&self.awaited)));
+        let work = record(awaited.as_deref().unwrap_or_default());
         self.last_work.store(work.0, Relaxed);
         work
     }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use launchtrace_recorder::sampling;
 
@@ -9,7 +10,9 @@ use super::graphs::graphs;
 use super::streams::{Stream, streams};
 use crate::cuda::calls::{Awaited, Site};
 use crate::cuda::driver::Handle;
-use crate::cuda::progress::{GraphMarks, Position, Proof, Queued, Scaffold, Sort, Ticket, Track, pace, tracker};
+use crate::cuda::progress::{
+    GraphMarks, Position, Proof, Queued, Scaffold, Sort, Ticket, Track, Tracker, pace, tracker,
+};
 
 thread_local! {
     /// Of the source graph that the driver is copying for this thread.
@@ -22,14 +25,25 @@ fn track_of(site: Site, stream: &Stream) -> &Arc<Track> {
     stream.track.get_or_init(|| Arc::new(Track::new(stream.queue, stream.context, stream.context == site.context)))
 }
 
-/// Work that has no row is not followed. In a pause it brings the mark that ends the last work from before.
-#[inline]
+/// Work that has no row is not followed.
+#[inline(always)]
 pub fn enter(site: Site, stream: &Stream, handle: Handle, queued: Queued) -> Option<Ticket> {
-    if queued.work.is_skipped() && queued.sort != Sort::DependentLaunch && sampling::share() == 0.0 {
+    if queued.work.has_row() {
+        stream.has_unmarked_work.store(true, Relaxed);
+        return Some(Tracker::enter(track_of(site, stream), handle, queued));
+    }
+    if queued.sort != Sort::DependentLaunch && stream.has_unmarked_work.load(Relaxed) {
+        mark_if_paused(stream, handle);
+    }
+    None
+}
+
+/// The first work in a pause brings the mark that ends the last work from before it.
+#[inline(never)]
+fn mark_if_paused(stream: &Stream, handle: Handle) {
+    if sampling::share() == 0.0 && stream.has_unmarked_work.swap(false, Relaxed) {
         stream.track.get().inspect(|track| track.mark(handle));
     }
-    let has_row = queued.work.0 != 0 && !queued.work.is_skipped();
-    has_row.then(|| tracker().enter(track_of(site, stream), handle, queued))
 }
 
 #[inline]

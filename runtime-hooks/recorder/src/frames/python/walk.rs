@@ -4,8 +4,9 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
-use super::super::memory::{Memory, prefetch};
+use super::super::memory::Memory;
 use super::layout::{self, Entries, Layout, Top};
+use crate::prefetch;
 
 pub const MAX_FRAMES: usize = 512;
 /// How much of a table of lines goes into a code object's identity.
@@ -37,8 +38,8 @@ impl Trail {
     #[inline]
     pub fn fetch_ahead(&mut self, layout: &Layout) {
         for frame in self.0.drain(..) {
-            prefetch(frame + layout.frame.previous);
-            prefetch(frame + layout.frame.owner);
+            prefetch::to_read(frame + layout.frame.previous);
+            prefetch::to_read(frame + layout.frame.owner);
         }
     }
 
