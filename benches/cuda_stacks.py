@@ -4,17 +4,17 @@
 Usage: cuda_stacks.py LAUNCHTRACE
 
 Two processes differ by more than stacks cost, so the time is taken around the recording itself: see
-cuda_stack_probe.c. Needs what cuda_overhead.py needs, and transformers.
+cuda_stack_probe.c. Needs what cuda_tools.py needs, and transformers.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
-from cuda_overhead import BENCHES, PROGRAMS, ask, cupti_options, running
+from cuda_tools import BENCHES, PROGRAMS, ask, cupti_options, running
 from turns import Command, reserve_cores, show, take_turns
 
 ROUNDS = 15
@@ -37,7 +37,9 @@ def compare_times(launchtrace: str, folder: Path) -> None:
     choices = {"bare": "none", "--stacks python": "python", "--stacks all": "all"}
     commands = {name: ["env", *variables, f"LAUNCHTRACE_STACKS={stacks}", *program] for name, stacks in choices.items()}
     with running(commands, proofs={}) as connections:
-        figures = take_turns(connections, ROUNDS, partial(ask, connections, "llama"))
+        figures = take_turns(
+            connections, ROUNDS, lambda tool: statistics.median(json.loads(ask(connections, "llama 0.2", tool)))
+        )
     show("ns to record a launch of the Llama, where bare is --stacks none", figures)
 
 

@@ -1,10 +1,9 @@
-"""Runs rounds of the PyTorch workloads when cuda_overhead.py asks, and answers with microseconds a step.
+"""Takes steps of the PyTorch workloads when a benchmark asks.
 
 Usage: cuda_torch_rounds.py [--torch-profiler | --stack-probe] SOCKET
 
-A workload's name alone asks for the median of a few steps. With a number of seconds after it, it asks for
-the time of every step in so long. With --stack-probe it answers with the nanoseconds that
-cuda_stack_probe.c measured.
+A request is a workload's name and a number of seconds. The answer is the microseconds of each step in
+so long, or with --stack-probe the nanoseconds that cuda_stack_probe.c measured in each.
 """
 
 import contextlib
@@ -12,10 +11,9 @@ import ctypes
 import functools
 import os
 import socket
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -23,11 +21,10 @@ import torch
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/programs/cuda"))
 import torch_models
 
-WARM_UP = 3
-STEPS = {"train": 7, "decode": 40, "graph": 200, "llama": 15}
+IS_PROFILED, IS_PROBED = "--torch-profiler" in sys.argv, "--stack-probe" in sys.argv
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def step_of(workload: str) -> Callable[[], object]:
     return getattr(torch_models, workload)()
 
@@ -38,33 +35,45 @@ def probed_ns() -> float:
     return take()
 
 
-def step_us(workload: str) -> float:
+def measure(step: Callable[[], object]) -> float:
     start = time.perf_counter()
-    step_of(workload)()
+    step()
     torch.cuda.synchronize()
-    return (time.perf_counter() - start) * 1e6
+    return probed_ns() if IS_PROBED else (time.perf_counter() - start) * 1e6
+
+
+@contextlib.contextmanager
+def on_one_core() -> Iterator[None]:
+    """A virtual machine's cores differ in speed, so this thread has the same one under every tool."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+def turn(step: Callable[[], object], seconds: float) -> list[float]:
+    profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    with profile if IS_PROFILED else contextlib.nullcontext():
+        # The threads that a tool starts now are not to inherit the one core.
+        measure(step)
+        with on_one_core():
+            measure(step)
+            until, figures = time.monotonic() + seconds, [measure(step)]
+            while time.monotonic() < until:
+                figures.append(measure(step))
+    # The other tools' processes share the device's memory.
+    torch.cuda.empty_cache()
+    return figures
 
 
 def main() -> None:
-    is_profiled, is_probed = "--torch-profiler" in sys.argv, "--stack-probe" in sys.argv
-    for workload in ["llama"] if is_probed else STEPS:
-        step_of(workload)()
+    import transformers.models.llama.modeling_llama  # noqa: F401 (slow, so all processes do it at once)
+
+    torch.ones(1, device="cuda")
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(sys.argv[-1])
-        for request in connection.makefile():
-            (workload, *seconds), figures = request.split(), []
-            profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-            with profile if is_profiled else contextlib.nullcontext():
-                for _ in range(WARM_UP + STEPS[workload]):
-                    elapsed_us = step_us(workload)
-                    figures.append(probed_ns() if is_probed else elapsed_us)
-                until = time.monotonic() + sum(map(float, seconds))
-                while time.monotonic() < until:
-                    figures.append(step_us(workload))
-            # The other tools' processes share the device's memory.
-            torch.cuda.empty_cache()
-            answer = figures[WARM_UP:] if seconds else statistics.median(figures[WARM_UP:])
-            connection.sendall(f"{answer}\n".encode())
+        for workload, seconds in map(str.split, connection.makefile()):
+            connection.sendall(f"{turn(step_of(workload), float(seconds))}\n".encode())
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """How near the estimates of sampled timing come to the totals of a fully timed run.
 
-    benches/sampled_estimates.py target/release/launchtrace PROGRAM [ARGUMENT…]
+    benches/sampled_estimates.py [--once] target/release/launchtrace PROGRAM [ARGUMENT…]
 
-The program must do the same work each time. It runs with full timing, with sampled timing, and with
-full timing again. The last run shows how much two runs differ anyway.
+The program must do the same work each time. It runs with full timing, with sampled timing, and,
+unless --once is given, with full timing again. That run shows how much two runs differ anyway.
 """
 
 import argparse
@@ -38,19 +38,21 @@ def kernels_of(launchtrace: Path, timing: str, program: list[str]) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("launchtrace", type=Path)
+    parser.add_argument("--once", action="store_true")
     parser.add_argument("program", nargs=argparse.REMAINDER)
     options = parser.parse_args()
-    full, sampled, again = (kernels_of(options.launchtrace, how, options.program) for how in ("all", "sampled", "all"))
-    launches = [{name: kernel.launches for name, kernel in run.items()} for run in (full, sampled, again)]
+    timings = ["all", "sampled"] if options.once else ["all", "sampled", "all"]
+    full, *others = (kernels_of(options.launchtrace, timing, options.program) for timing in timings)
+    launches = [{name: kernel.launches for name, kernel in run.items()} for run in (full, *others)]
     if launches.count(launches[0]) != len(launches):
         sys.exit("The program did not make the same launches in each run.")
 
     all_ns = sum(kernel.total_ns for kernel in full.values())
-    print(f"{'share':>6} {'launches':>9} {'estimate':>9} {'full again':>11}  kernel")
+    print(f"{'share':>6} {'launches':>9} {'estimate':>11}{'' if options.once else ' full again'}  kernel")
     for name, kernel in full.items():
         if kernel.total_ns >= LEAST_SHARE * all_ns:
-            error, noise = (run[name].total_ns / kernel.total_ns - 1 for run in (sampled, again))
-            print(f"{kernel.total_ns / all_ns:6.1%} {kernel.launches:9} {error:+9.1%} {noise:+11.1%}  {name[:70]!r}")
+            errors = "".join(f"{run[name].total_ns / kernel.total_ns - 1:+11.1%}" for run in others)
+            print(f"{kernel.total_ns / all_ns:6.1%} {kernel.launches:9} {errors}  {name[:70]!r}")
 
 
 if __name__ == "__main__":

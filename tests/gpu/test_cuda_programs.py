@@ -69,6 +69,13 @@ def test_private_memory_is_what_the_runtime_says(store: Store, build: Build) -> 
     assert store.column("SELECT private_memory_bytes FROM launches ORDER BY launch_id") == sizes
 
 
+def test_occupancy_is_what_the_runtime_says(store: Store, build: Build) -> None:
+    shares = [float(share) for share in store.trace(build("occupancy")).split()]
+    assert store.column("SELECT occupancy FROM launches ORDER BY launch_id") == pytest.approx(shares, abs=1e-5)
+    limits = {None, "group_count", "group_size", "registers", "shared_memory"}
+    assert set(store.column("SELECT occupancy_limit FROM launches")) == limits
+
+
 def test_allocations_of_every_kind_and_transfers(store: Store, build: Build) -> None:
     pitched, mapped = map(int, store.trace(build("memory")).split())
     store.assert_nothing_lost()

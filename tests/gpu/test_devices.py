@@ -72,17 +72,17 @@ def test_the_health_is_that_of_nvidia_smi_and_moves_under_load() -> None:
             load.kill()
     assert ("power_cap" in (busy["throttle_reasons"] or "")) == is_capped
     assert busy["power_watts"] > 1.5 * idle["power_watts"]
-    assert busy["clock_hz"] != idle["clock_hz"]
+    assert busy["tensor_activity"] > 0.5 and busy["sm_activity"] > 0.8 > idle["sm_activity"]
     assert busy["memory_free_bytes"] < idle["memory_free_bytes"]
 
 
 def test_a_traced_load_is_sampled_and_its_launches_say_whether_they_were_throttled(store: Store) -> None:
     store.trace(sys.executable, "-c", LOAD.replace("100_000", "3000"))
     assert store.rows("SELECT count(*) FROM devices JOIN gpus USING (gpu_id, uuid, memory_bus_bits)") == [(1,)]
-    [(least, most, clocks, was_throttled)] = store.rows(
-        "SELECT min(power_watts), max(power_watts), count(DISTINCT clock_hz), bool_or(throttled) FROM device_samples"
+    [(least, most, tensor_use, was_throttled)] = store.rows(
+        "SELECT min(power_watts), max(power_watts), max(tensor_activity), bool_or(throttled) FROM device_samples"
     )
-    assert most > 1.5 * least and clocks > 1
+    assert most > 1.5 * least and tensor_use > 0.5
     # Sampling begins with the program's first batch, so its first launch may have no sample near it.
     [(timed, known, throttled)] = store.rows(
         """SELECT count(duration_ns), count(throttled), count(*) FILTER (WHERE throttled) FROM launches

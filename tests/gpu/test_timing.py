@@ -2,10 +2,11 @@
 
 import sys
 
-import pytest
-from conftest import PROGRAMS, Build, Store
+from conftest import LAUNCHTRACE, PROGRAMS, Build, Store
 
 SAMPLED = ("--timing", "sampled", "--timing-share", "10%")
+SERVER = (sys.executable, PROGRAMS / "torch_models.py", "server", "--steps", "6000")
+REPLAYS = "commands WHERE kind = 'graph'"
 
 
 def assert_timed_in_bursts(store: Store, rows: str) -> None:
@@ -28,11 +29,28 @@ def test_a_launch_loop_is_timed_in_bursts(store: Store, build: Build) -> None:
     assert store.rows("SELECT count(*), min(occupancy) FROM launches") == [(2002000, 1.0)]
 
 
-@pytest.mark.parametrize("mode", ["cupti", "intercept"])
-def test_replays_are_timed_in_bursts(store: Store, mode: str) -> None:
-    program = (sys.executable, PROGRAMS / "torch_models.py", "graph", "--steps", "15000")
-    store.trace(*program, options=(*SAMPLED, "--cuda", mode))
-    assert_timed_in_bursts(store, "commands WHERE kind = 'graph'")
+def test_without_cupti_replays_are_timed_in_bursts(store: Store) -> None:
+    store.trace(*SERVER, options=(*SAMPLED, "--cuda", "intercept"))
+    assert_timed_in_bursts(store, REPLAYS)
+
+
+def test_cupti_times_every_replay_and_the_launches_between_them_in_bursts(store: Store) -> None:
+    store.trace(*SERVER, options=SAMPLED)
+    assert store.rows(f"SELECT count(*), count(duration_ns) FROM {REPLAYS}") == [(180_300, 180_300)]
+    assert_timed_in_bursts(store, "launches WHERE replay_id IS NULL")
+
+
+def test_graphs_that_were_made_in_a_pause_are_timed_after_it(store: Store) -> None:
+    program = f"""
+import os, subprocess, time, torch, torch_models
+step = torch_models.server()
+step()
+subprocess.run([{LAUNCHTRACE!r}, "control", "resume", "--process", str(os.getpid())], check=True)
+time.sleep(0.5), step(), torch.cuda.synchronize()
+"""
+    store.trace(sys.executable, "-c", program, options=("--paused",), PYTHONPATH=str(PROGRAMS))
+    assert store.rows(f"SELECT count(*), count(duration_ns) FROM {REPLAYS}") == [(30, 30)]
+    assert store.rows("SELECT count(*), count(duration_ns), count(source) FROM launches") == [(270, 30, 270)]
 
 
 def test_a_paused_process_only_counts_its_launches(store: Store, build: Build) -> None:
