@@ -148,6 +148,15 @@ fn where_calls_cannot_be_redirected_the_hook_stands_down_and_says_why() {
 }
 
 #[test]
+fn a_graph_that_was_made_under_a_profiler_shows_it_its_kernels_and_is_timed_afterwards() {
+    let sandbox = Sandbox::new();
+    let said = text(&succeed(&mut traced(&sandbox, &[], "graph-under-profiler")).stdout);
+    assert_eq!(said.matches("ended at").count(), 1, "{said}");
+    let replays = "FROM commands WHERE kind = 'graph' ORDER BY command_id";
+    assert_eq!(sandbox.lines("timing, duration_ns", replays), ["lost", "device 77"]);
+}
+
+#[test]
 fn without_cupti_to_itself_the_hook_stands_down_and_says_why() {
     let sandbox = Sandbox::new();
     assert_eq!(text(&succeed(&mut traced(&sandbox, &[], "profiler-first")).stdout), "ended at 2007, 2 callbacks\n");

@@ -20,6 +20,10 @@
 
 #include "driver_double.h"
 
+static std::set<int> kinds;
+static std::mutex kinds_mutex;
+static bool is_enabled(int kind) { return std::lock_guard(kinds_mutex), kinds.count(kind); }
+
 struct CUfunc_st {
   std::string name;
   int local_bytes;
@@ -45,6 +49,7 @@ struct CUgraphExec_st {
   std::list<CUgraphNode_st> nodes, nodes_in_loop;
   // All nodes, each after those that it depends on.
   std::vector<CUgraphNode_st> in_order;
+  bool is_traceable = is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
 };
 
 struct CUevent_st {
@@ -60,9 +65,6 @@ const CUcontext context = (CUcontext)0x1000;
 std::map<std::string, Bytes> captured_records;
 CUpti_CallbackFunc subscriber;
 std::set<std::pair<int, int>> callbacks;
-std::set<int> kinds;
-std::mutex kinds_mutex;
-bool is_enabled(int kind) { return std::lock_guard(kinds_mutex), kinds.count(kind); }
 CUpti_BuffersCallbackRequestFunc request_buffer;
 CUpti_BuffersCallbackCompleteFunc return_buffer;
 CUpti_TimestampCallbackFunc read_clock;
@@ -77,7 +79,7 @@ std::atomic<uint64_t> device_ns;
 std::atomic<int> life;
 thread_local CUstreamCaptureMode capture_mode;
 bool has_had_subscriber;
-std::atomic<bool> queries_hang, is_in_hung_query;
+std::atomic<bool> is_in_slow_launch, queries_hang, is_in_hung_query;
 std::set<CUstream> stopped_streams;
 bool is_ruined, is_ruin_noticed;
 int write_count;
@@ -143,6 +145,7 @@ CUresult emit(const char *captured, uint64_t duration, Edit edit) {
 
 CUresult run_kernel(unsigned blocks, uint64_t node) {
   if (blocks == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (blocks == SLOW_BLOCKS) is_in_slow_launch = true, usleep(100), is_in_slow_launch = false;
   if (blocks == FAULTING_BLOCKS && getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") && !has_had_subscriber) puts("core dump");
   return emit<CUpti_ActivityKernel9>("kernel", 1000 * blocks, [&](auto &record) { record.graphNodeId = node; });
 }
@@ -474,6 +477,8 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   auto body = [&] {
+    // CUPTI 13.0 crashes here too.
+    if (is_enabled(CUPTI_ACTIVITY_KIND_GRAPH_TRACE) && !executable->is_traceable) abort();
     device_ns += 77;
     for (auto &node : executable->in_order) {
       if (!gets_past(stream, node.parameters.gridDimX)) return CUDA_SUCCESS;
@@ -510,7 +515,13 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char *
 
 CUptiResult cuptiGetDeviceId(CUcontext, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) { return *id = node->id, CUPTI_SUCCESS; }
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return std::lock_guard(kinds_mutex), kinds.insert(kind), CUPTI_SUCCESS; }
+
+// CUPTI 13.0 gives no records to a thread that was in a launch when they were enabled.
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_in_slow_launch) abort();
+  return std::lock_guard(kinds_mutex), kinds.insert(kind), CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return std::lock_guard(kinds_mutex), kinds.erase(kind), CUPTI_SUCCESS; }
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {

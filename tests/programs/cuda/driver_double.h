@@ -10,6 +10,8 @@ constexpr unsigned FAULTING_BLOCKS = 666;
 constexpr unsigned RUINING_BLOCKS = 667;
 // One with this many never ends, and neither does a wait for the context.
 constexpr unsigned ENDLESS_BLOCKS = 668;
+// The launch of one with this many takes a while.
+constexpr unsigned SLOW_BLOCKS = 333;
 // A larger allocation fails.
 constexpr size_t MOST_BYTES = 1 << 30;
 

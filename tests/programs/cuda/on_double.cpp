@@ -236,6 +236,15 @@ static void profile() {
   printf("%d callbacks\n", callback_count);
 }
 
+static void graph_made_under_profiler() {
+  subscribe();
+  CHECK(cuptiActivityRegisterCallbacks(supply, show) || cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+  CUgraphExec executable;
+  CHECK(cuGraphInstantiateWithFlags(&executable, capture(1, 1), 0) || cuGraphLaunch(executable, nullptr));
+  CHECK(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) || cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+  CHECK(cuGraphLaunch(executable, nullptr));
+}
+
 // The headers here are older than these functions.
 template <class... Arguments>
 static int second_version(std::string name, Arguments... arguments) {
@@ -305,6 +314,7 @@ int main(int count, char **arguments) {
       {"fault", [] { CHECK(launch(1, FAULTING_BLOCKS)); }},
       {"profiler", [] { launch(1, 1), subscribe(), profile(); }},
       {"profiler-first", profile},
+      {"graph-under-profiler", graph_made_under_profiler},
       {"collectives", collectives},
       {"profiler-v2", profile_v2},
   };

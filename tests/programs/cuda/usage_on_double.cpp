@@ -33,11 +33,19 @@ static CUgraphExec graph_of(const char *node) {
   return graph;
 }
 
+// Only work makes the hook switch CUPTI.
+static void copy_until(bool is_timed) {
+  while (is_timing() != is_timed) {
+    usleep(1000);
+    CHECK(cuMemcpyHtoD(memory, &scale, sizeof scale));
+  }
+}
+
 // Comes late, as after loading a model, and gives way to the bursts of sampled timing.
 static void start_up() {
   usleep(200000);
   launch(kernel("first"), 5);
-  while (is_timing()) usleep(1000);
+  copy_until(false);
 }
 
 // Prints in how many of a hundred steps CUPTI was timing.
@@ -47,7 +55,7 @@ static void take_steps(int count) {
   int timed = 0;
   for (int step = 0; step < count; step++) {
     launch(brief, 2), usleep(100);
-    launch(lengthy, 30), usleep(100);
+    launch(lengthy, SLOW_BLOCKS);
     CHECK(cuGraphLaunch(graph, nullptr) || cuCtxSynchronize());
     timed += is_timing();
   }
@@ -67,7 +75,7 @@ static void work_on_request() {
   await_request();
   CHECK(cuGraphLaunch(graph, nullptr));
   CUfunction last = kernel("last");
-  while (!is_timing()) usleep(1000);
+  copy_until(true);
   start_up(), launch(last, 1);
   await_request();
   launch(last, 1);

@@ -6,17 +6,16 @@ use std::ffi::{c_char, c_void};
 use std::io::Write;
 use std::sync::Once;
 
-use launchtrace_recorder::WorkId;
 use launchtrace_recorder::guard::contain;
 
 use super::followed::{self, CONTEXT_DESTROY_STARTING, GRAPH_NODE_CLONED, GRAPH_NODE_DESTROY_STARTING};
 use super::library::{self, DRIVER_DOMAIN, RESOURCE_DOMAIN, cupti};
-use super::session::{Coverage, Session, session};
+use super::session::{Session, session};
 use super::timings::timings;
 use super::{interposed, interposed_v2, nodes};
 use crate::cuda::calls::table::{Followed, Shape};
 use crate::cuda::calls::{Effect, Request, Site, Timing};
-use crate::cuda::driver::Handle;
+use crate::cuda::driver::{Handle, is_registering};
 use crate::cuda::progress::is_fault;
 use crate::cuda::redirect::redirect;
 use crate::cuda::translation::{self, Expected, Open, launches};
@@ -102,52 +101,53 @@ unsafe fn on_call(session: &Session, id: u32, data: &CallData) {
     }
 }
 
+/// Work that gets no record during a loan was not left out: its time is lost.
 #[inline]
-fn site(session: &Session, call: &Followed, data: &CallData, needed: Coverage) -> Site {
+fn site(session: &Session, call: &Followed, data: &CallData, has_record: bool) -> Site {
     Site {
         name: call.name,
         context: data.context,
         device_of: |context| cupti().device_of(context),
-        times_nodes: session.wants_nodes() && session.covers(Coverage::All),
-        timing: session.timing(needed),
+        times_nodes: session.wants_nodes() && has_record,
+        timing: if has_record || session.is_lent() { Timing::Timed } else { Timing::LeftOut },
     }
 }
 
 #[inline]
 unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
-    let site = site(session, call, data, Coverage::All);
-    // SAFETY: `parameters` is the struct of this function, and a call that is returning has its result.
-    unsafe {
-        if data.is_return == 0 {
-            let open = call.launch(data.parameters).map(|launch| launches::entered(site, &launch));
-            if let Some(Open::Queued { work, .. }) = open {
-                expect(session, site, data.correlation, work, Expected::Kernel);
-            }
-            OPEN.set(open);
-        } else if let Some(&result) = data.result.as_ref() {
-            launches::returned(site, take_open(data.correlation, result), result);
+    if data.is_return == 0 {
+        session.switches.before_work();
+        let has_record = session.switches.times_kernels();
+        // SAFETY: `parameters` is the struct of this function.
+        let launch = unsafe { call.launch(data.parameters) };
+        let open = launch.map(|launch| launches::entered(site(session, call, data, has_record), &launch));
+        if let (Some(Open::Queued { work, .. }), true) = (open, has_record) {
+            timings().expect(data.correlation, work, Expected::Kernel);
         }
+        return OPEN.set(open);
+    }
+    session.switches.after_work();
+    // SAFETY: a call that is returning has its result.
+    if let Some(&result) = unsafe { data.result.as_ref() } {
+        launches::returned(site(session, call, data, false), take_open(data.correlation, result), result);
     }
 }
 
 #[inline(never)]
 unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
-    let is_whole_replay = matches!(call.shape, Shape::Replay) && !session.wants_nodes();
-    let needed = if is_whole_replay { Coverage::Replays } else { Coverage::All };
-    let site = site(session, call, data, needed);
-    // SAFETY: as for a launch.
+    if matches!(call.shape, Shape::Instantiate | Shape::UpdateGraph) {
+        session.around_instantiation(data.is_return != 0);
+    }
+    // SAFETY: `parameters` is the struct of this function, and a call that is returning has its result.
     unsafe {
         if data.is_return == 0 {
-            let Some(request) = call.request(data.parameters) else { return };
-            match request {
-                Request::Instantiate { .. } => nodes::begin_instantiation(session.wants_nodes()),
-                Request::EnableCoreDumps => say_that_core_dumps_are_off(),
-                _ => {}
-            }
-            let expect = |work, expected| expect(session, site, data.correlation, work, expected);
-            OPEN.set(translation::entered(site, request, expect));
+            call.request(data.parameters).into_iter().for_each(|request| entered(session, call, data, request));
         } else if let Some(&result) = data.result.as_ref() {
-            translation::returned(site, take_open(data.correlation, result), result);
+            let (site, open) = (site(session, call, data, false), take_open(data.correlation, result));
+            if !is_registering() {
+                session.switches.after_work();
+            }
+            translation::returned(site, open, result);
             let Some(effect) = call.effect(data.parameters, result) else { return };
             translation::took_effect(site, &effect);
             if let Effect::Instantiated { graph, .. } = effect {
@@ -157,13 +157,22 @@ unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
     }
 }
 
-#[inline(always)]
-fn expect(session: &Session, site: Site, correlation: u32, work: WorkId, expected: Expected) {
-    if site.timing == Timing::Timed && !session.is_lent() {
-        timings().expect(correlation, work, expected);
-    } else {
-        timings().expect_nothing(correlation);
+fn entered(session: &Session, call: &Followed, data: &CallData, request: Request) {
+    match request {
+        Request::Replay { .. } | Request::Transfer(_) => session.switches.before_work(),
+        Request::Instantiate { .. } => nodes::begin_instantiation(session.wants_nodes()),
+        Request::EnableCoreDumps => say_that_core_dumps_are_off(),
+        _ => {}
     }
+    let has_record = match request {
+        Request::Replay { .. } if !session.wants_nodes() => session.switches.times_replays() && !session.is_lent(),
+        _ => session.switches.times_kernels(),
+    };
+    OPEN.set(translation::entered(site(session, call, data, has_record), request, |work, expected| {
+        if has_record {
+            timings().expect(data.correlation, work, expected);
+        }
+    }));
 }
 
 #[inline]

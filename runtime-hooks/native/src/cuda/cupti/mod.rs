@@ -2,14 +2,16 @@
 //!
 //! [`callbacks`] passes the calls that are [`followed`] to the translation. Device times come later
 //! in [`buffers`] of [`activity`] records, which [`timings`] joins to their work, and [`nodes`] to a
-//! graph's kernels. [`session`] starts and flushes those records. The program's own profiler is
-//! redirected to [`interposed`] and [`interposed_v2`], and [`guest`] decides what it gets.
+//! graph's kernels. [`session`] flushes those records, and has the [`switches`] turn them on and off
+//! in [`bursts`], behind a [`gate`]. The program's own profiler is redirected to [`interposed`] and
+//! [`interposed_v2`], and [`guest`] decides what it gets.
 
 mod activity;
 mod buffers;
 mod bursts;
 mod callbacks;
 mod followed;
+mod gate;
 mod guest;
 mod interposed;
 mod interposed_v2;
@@ -17,6 +19,7 @@ mod library;
 mod nodes;
 mod search;
 mod session;
+mod switches;
 mod timings;
 
 pub use callbacks::attach;

@@ -1,8 +1,8 @@
-//! Switches CUPTI's activity records on and off, flushes them, and lends them to the program's own profiler.
+//! Decides when CUPTI's activity records are wanted, flushes them, and lends them to the program's own profiler.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use launchtrace_recorder::guard::{lock, lock_within};
 use launchtrace_recorder::poller::{Poller, Source};
@@ -10,10 +10,10 @@ use launchtrace_recorder::{self as recorder, ProcessLocal, sampling};
 
 use super::activity::kind;
 use super::buffers::{guest_has_buffers, route_activities_to_guest};
-use super::bursts::is_in_burst;
+use super::bursts::Bursts;
 use super::library::{UNKNOWN_ERROR, cupti};
+use super::switches::Switches;
 use super::timings::timings;
-use crate::cuda::calls::Timing;
 use crate::cuda::driver::driver;
 use crate::cuda::translation::functions;
 
@@ -22,31 +22,14 @@ const GRAPHS_VARIABLE: &str = "LAUNCHTRACE_GRAPHS";
 /// How long a call waits while another thread begins or ends a loan, before it fails.
 const HANDOVER_WAIT: Duration = Duration::from_secs(5);
 const FLUSH_INTERVAL_NS: u64 = 250_000_000;
-/// By then a launch that was told that it would be timed has reached the driver.
-const LAUNCH_TIME: Duration = Duration::from_millis(1);
-/// Sampled timing times everything until this long after the first kernel, so that a short program has its times.
-const START_UP_NS: u64 = 1_000_000_000;
-/// Or for this long, if no kernel comes.
-const LONGEST_START_UP_NS: u64 = 60_000_000_000;
-
-/// What CUPTI times. Each includes the one before.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Coverage {
-    Nothing,
-    /// Between the bursts of sampled timing. A replay is no faster for not being timed.
-    Replays,
-    All,
-}
 
 #[derive(Default)]
 pub struct Session {
     is_started: AtomicBool,
     wants_nodes: AtomicBool,
-    /// Never more than CUPTI has enabled. It changes only under the lock of `loan`.
-    coverage: AtomicU8,
     is_lent: AtomicBool,
-    has_had_kernel: AtomicBool,
-    start_up_ends_ns: AtomicU64,
+    pub switches: Switches,
+    bursts: Bursts,
     last_flush_ns: AtomicU64,
     /// Locked across CUPTI's calls only while a loan begins or ends. CUPTI then has none of the
     /// profiler's buffers, and so cannot call it back.
@@ -85,11 +68,10 @@ impl Session {
     pub fn start(self: &Arc<Self>) {
         self.wants_nodes.store(std::env::var(GRAPHS_VARIABLE).is_ok_and(|value| value == "nodes"), Relaxed);
         self.is_started.store(true, Relaxed);
-        self.start_up_ends_ns.store(recorder::now_ns() + LONGEST_START_UP_NS, Relaxed);
         route_activities_to_guest(false);
-        if sampling::share() > 0.0 {
-            self.cover(Coverage::All);
-        }
+        let is_recording = sampling::share() > 0.0;
+        self.switches
+            .demand(|wishes| (wishes.kernels, wishes.replays) = (is_recording, is_recording && !self.wants_nodes()));
         Self::poller().watch(self.clone());
     }
 
@@ -104,48 +86,32 @@ impl Session {
         self.wants_nodes.load(Relaxed)
     }
 
-    /// Whether CUPTI will give a record of work that needs so much.
-    #[inline]
-    pub fn covers(&self, needed: Coverage) -> bool {
-        self.coverage.load(Relaxed) >= needed as u8
-    }
-
     #[inline]
     pub fn is_lent(&self) -> bool {
         self.is_lent.load(Relaxed)
     }
 
-    /// Work that gets no record during a loan was not left out: its time is lost.
-    #[inline]
-    pub fn timing(&self, needed: Coverage) -> Timing {
-        if self.covers(needed) || self.is_lent() { Timing::Timed } else { Timing::LeftOut }
+    /// Weights cannot be given to the nodes of a replay that was left out, so nodes are never sampled.
+    fn wants_kernels(&self) -> bool {
+        let share = sampling::share();
+        let is_burst = self.bursts.is_due(share, functions().take_news());
+        share > 0.0 && (share >= 1.0 || self.wants_nodes() || is_burst)
     }
 
-    /// A new kernel begins a burst, so that rare phases are seen. Weights cannot be given to the nodes of
-    /// a replay that was left out, so nodes are never sampled.
-    fn wanted_coverage(&self) -> Coverage {
-        let (share, has_news) = (sampling::share(), functions().take_news());
-        if has_news && !self.has_had_kernel.swap(true, Relaxed) {
-            self.start_up_ends_ns.store(recorder::now_ns() + START_UP_NS, Relaxed);
+    /// Call it on both sides of a call that instantiates or updates a graph.
+    pub fn around_instantiation(&self, has_ended: bool) {
+        let guest_traces_graphs =
+            || self.with_loan(|loan| loan.enabled_kinds.contains(&kind::GRAPH_TRACE)) == Some(true);
+        if self.wants_nodes() || (!has_ended && guest_traces_graphs()) {
+            return;
         }
-        let is_starting = recorder::now_ns() < self.start_up_ends_ns.load(Relaxed);
-        let is_due = || is_in_burst(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), share);
-        if share == 0.0 {
-            Coverage::Nothing
-        } else if share >= 1.0 || self.wants_nodes() || is_starting || has_news || is_due() {
-            Coverage::All
-        } else {
-            Coverage::Replays
-        }
-    }
-
-    fn follow_the_share(&self) {
-        let wanted = self.wanted_coverage();
-        if self.coverage.load(Relaxed) != wanted as u8
-            && let Some(_no_loan) = lock_within(&self.loan, HANDOVER_WAIT).filter(|loan| loan.is_none())
-        {
-            driver().beside_captures(|| self.cover(wanted));
-        }
+        driver().beside_captures(|| {
+            self.switches.demand(|wishes| {
+                wishes.replays = true;
+                wishes.open_instantiations =
+                    wishes.open_instantiations.saturating_add_signed(if has_ended { -1 } else { 1 });
+            });
+        });
     }
 
     /// Runs one of the profiler's calls once the records are its own. No lock is held meanwhile,
@@ -172,7 +138,7 @@ impl Session {
     fn begin_loan(&self) -> Loan {
         let now_ns = recorder::now_ns();
         self.is_lent.store(true, Relaxed);
-        self.cover(Coverage::Nothing);
+        self.switches.demand(|wishes| wishes.is_lent = true);
         self.flush(true);
         route_activities_to_guest(true);
         Loan { began_ns: now_ns, last_used_ns: now_ns, open_calls: 0, enabled_kinds: Vec::new() }
@@ -184,23 +150,10 @@ impl Session {
         if let Some(ended) = loan.take_if(|loan| loan.is_idle() && loan.last_used_ns + unused_ns <= recorder::now_ns())
         {
             route_activities_to_guest(false);
-            self.cover(Coverage::All);
+            self.switches.wish(|wishes| wishes.is_lent = false);
             self.is_lent.store(false, Relaxed);
             ended.record_gap();
         }
-    }
-
-    fn cover(&self, wanted: Coverage) {
-        let before = self.coverage.fetch_min(wanted as u8, Relaxed);
-        if before > wanted as u8 {
-            std::thread::sleep(LAUNCH_TIME);
-            self.flush(false);
-        }
-        self.kinds_between(wanted as u8, before).rev().for_each(|kind| _ = cupti().disable_activity(kind));
-        if self.kinds_between(before, wanted as u8).filter(|kind| cupti().enable_activity(*kind) != 0).count() > 0 {
-            recorder::gap("cupti_refused_timing", recorder::now_ns(), Some(0));
-        }
-        self.coverage.store(wanted as u8, Relaxed);
     }
 
     fn flush(&self, is_forced: bool) {
@@ -213,19 +166,6 @@ impl Session {
         if let unexpected @ 1.. = timings().take_unexpected_kernels() {
             recorder::gap("cuda_launch_not_seen", began_ns, Some(unexpected));
         }
-    }
-
-    /// The kinds of record that one coverage has beyond another. A graph trace times a replay as a whole, and
-    /// suppresses its nodes' records, which are costly. So it is the first to be switched on.
-    fn kinds_between(&self, lower: u8, higher: u8) -> impl DoubleEndedIterator<Item = u32> {
-        let whole_replays = (!self.wants_nodes()).then_some((Coverage::Replays, kind::GRAPH_TRACE));
-        let others =
-            [kind::MEMSET, kind::PEER_MEMCPY, kind::MEMCPY, kind::CONCURRENT_KERNEL].map(|it| (Coverage::All, it));
-        let is_between = move |needed: u8| lower < needed && needed <= higher;
-        whole_replays
-            .into_iter()
-            .chain(others)
-            .filter_map(move |(needed, kind)| is_between(needed as u8).then_some(kind))
     }
 }
 
@@ -242,7 +182,8 @@ impl Source for Session {
         if self.is_lent() {
             return self.reclaim_if_idle(Loan::GRACE_NS);
         }
-        self.follow_the_share();
+        let wants_kernels = self.wants_kernels();
+        self.switches.wish(|wishes| wishes.kernels = wants_kernels);
         if self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
             self.flush(false);
         }

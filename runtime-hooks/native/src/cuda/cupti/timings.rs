@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use launchtrace_recorder::guard::lock;
 use launchtrace_recorder::{self as recorder, Clock, Ending, ProcessLocal, Times, TimingSource, WorkId};
@@ -80,8 +80,6 @@ fn timed(started: u64, ended: u64) -> Ending {
 pub struct Timings {
     seats: Box<[Mutex<Option<Pending>>]>,
     displaced: Mutex<BTreeMap<(u32, WorkId), Pending>>,
-    /// For each seat, the latest id of work that is not to be timed. Around a switch CUPTI times some all the same.
-    untimed: Box<[AtomicU32]>,
     unexpected_kernels: AtomicU64,
 }
 
@@ -94,8 +92,7 @@ pub fn timings() -> &'static Timings {
 impl Default for Timings {
     fn default() -> Self {
         let seats = (0..SEATS).map(|_| Mutex::default()).collect();
-        let untimed = (0..SEATS).map(|_| AtomicU32::new(0)).collect();
-        Self { seats, displaced: Mutex::default(), untimed, unexpected_kernels: AtomicU64::new(0) }
+        Self { seats, displaced: Mutex::default(), unexpected_kernels: AtomicU64::new(0) }
     }
 }
 
@@ -106,17 +103,6 @@ impl Timings {
         if let Some(earlier) = seat.replace(Pending::new(correlation, work, expected)) {
             self.displace(earlier);
         }
-    }
-
-    #[inline]
-    pub fn expect_nothing(&self, correlation: u32) {
-        self.untimed[correlation as usize % SEATS].store(correlation, Relaxed);
-    }
-
-    /// Also true where a later id has taken its place.
-    fn may_be_untimed(&self, correlation: u32) -> bool {
-        let latest = self.untimed[correlation as usize % SEATS].load(Relaxed);
-        latest != 0 && latest.wrapping_sub(correlation).cast_signed() >= 0
     }
 
     #[cold]
@@ -144,7 +130,7 @@ impl Timings {
             }
             Subject::Transfer(_) | Subject::Replay => false,
         };
-        if is_missed && !self.may_be_untimed(activity.correlation) {
+        if is_missed {
             self.unexpected_kernels.fetch_add(1, Relaxed);
         }
     }
@@ -206,17 +192,6 @@ mod tests {
         assert_eq!(apply(&timings, Subject::Kernel, 5, 20, 21), [[2, 20, 21]]);
         timings.record(&Activity { subject: Subject::Kernel, correlation: 5, started: 40, ended: 41 });
         assert_eq!(timings.take_unexpected_kernels(), 1);
-    }
-
-    #[test]
-    fn a_kernel_is_unexpected_unless_its_launch_was_seen_and_left_out() {
-        let timings = Timings::default();
-        [5, 6 + SEATS as u32].into_iter().for_each(|correlation| timings.expect_nothing(correlation));
-        let unexpected = [5, 6, 7, 5 + SEATS as u32].map(|correlation| {
-            timings.record(&Activity { subject: Subject::Kernel, correlation, started: 40, ended: 41 });
-            timings.take_unexpected_kernels()
-        });
-        assert_eq!(unexpected, [0, 0, 1, 1]);
     }
 
     #[test]

@@ -153,10 +153,15 @@ impl Streams {
         _ = self.captures.try_update(Relaxed, Relaxed, |captures| captures.checked_sub(1));
     }
 
+    #[inline]
+    pub fn may_be_capturing(&self) -> bool {
+        self.captures.load(Relaxed) > 0
+    }
+
     /// Whether work for `stream` goes into a graph, and so does not run now.
     #[inline]
     pub fn is_capturing(&self, stream: Handle) -> bool {
-        self.captures.load(Relaxed) > 0 && driver().is_capturing(stream)
+        self.may_be_capturing() && driver().is_capturing(stream)
     }
 
     pub fn record_event(&self, site: Site, stream: Handle, event: Handle) {
