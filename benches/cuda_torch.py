@@ -15,13 +15,15 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cuda_tools import BENCHES, ask, running, under_floor, under_nsys
 from turns import Command, Figures, reserve_cores, take_turns
 
 TURN_SECONDS = 0.05
-ROUNDS = {"decode": 80, "llama": 60, "graph": 20, "server": 40, "train": 12}
+MODELS_BUILT_AT_ONCE = 4
+ROUNDS = {"decode": 70, "llama": 45, "graph": 15, "server": 35, "train": 12}
 SAMPLED, INTERCEPT = "--timing sampled --stacks python", "--cuda intercept"
 MODES = ["", "--timing sampled", SAMPLED, f"{SAMPLED} {INTERCEPT}", "--paused", f"--paused {INTERCEPT}"]
 PROOFS = {f"run {mode}": "(paused)" if "--paused" in mode else "nothing dropped" for mode in MODES}
@@ -52,8 +54,8 @@ def compare(connections: dict[str, socket.socket], workload: str, rounds: int) -
     def slow(tool: str) -> float:
         return statistics.quantiles(steps[tool], n=100, method="inclusive")[-1]
 
-    for tool in connections:
-        ask(connections, f"{workload} 0", tool)
+    with ThreadPoolExecutor(MODELS_BUILT_AT_ONCE) as pool:
+        list(pool.map(lambda tool: ask(connections, f"{workload} 0", tool), connections))
     turns = take_turns(connections, rounds, turn)
     print(f"{workload}: {statistics.median(turns['bare']):.0f} µs a step. What is added to bare in the same round:")
     print(f"  the median of {rounds} rounds with its quartiles, and the mean. Last, the 99th percentile of all steps.")

@@ -7,6 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use launchtrace_recorder::config::FAULTS;
 
 use crate::say;
@@ -17,6 +18,7 @@ const NCCL_PLUGIN: &str = "NCCL_PROFILER_PLUGIN";
 const MODE: &str = "LAUNCHTRACE_CUDA";
 const INTERCEPT: &str = "intercept";
 const GRAPHS: &str = "LAUNCHTRACE_GRAPHS";
+const COUNTERS: &str = "LAUNCHTRACE_KERNEL_COUNTERS";
 /// NVIDIA's tools that put their own library in the hook's place.
 const TOOLS: [&str; 3] = ["nsys", "ncu", "compute-sanitizer"];
 
@@ -33,6 +35,10 @@ pub struct Cuda {
     /// kernel, but keeps kernels from overlapping [default: near]
     #[arg(long, env = FAULTS, value_name = "HOW", value_parser = ["near", "exact"])]
     faults: Option<String>,
+    /// Record how busy the tensor cores and the memory were during each long CUDA kernel. It needs the right to
+    /// profile the GPU
+    #[arg(long, env = COUNTERS, value_parser = BoolishValueParser::new())]
+    kernel_counters: bool,
 }
 
 impl Cuda {
@@ -72,13 +78,18 @@ impl Cuda {
             !(self.asks_to_intercept() && self.times_nodes()),
             "--graphs nodes needs CUPTI, which --cuda intercept does without"
         );
+        ensure!(
+            !(self.asks_to_intercept() && self.kernel_counters),
+            "--kernel-counters needs CUPTI, which --cuda intercept does without"
+        );
         if let Some(variable) = core_dumps::variable_that_asks().filter(|_| !self.asks_to_intercept()) {
             say(format_args!(
                 "{variable} is set and CUPTI would turn core dumps off, so CUDA is traced as under --cuda intercept"
             ));
             return Ok(vec![(MODE, INTERCEPT.into()), (GRAPHS, "replays".into())]);
         }
-        let settings = [(MODE, &self.mode), (GRAPHS, &self.graphs)];
+        let settings =
+            [(MODE, &self.mode), (GRAPHS, &self.graphs), (COUNTERS, &self.kernel_counters.then(|| "1".into()))];
         Ok(settings.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.into()))).collect())
     }
 

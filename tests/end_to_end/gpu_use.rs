@@ -21,6 +21,27 @@ fn occupancy_and_its_limit_are_those_of_nvidias_calculator() {
 }
 
 #[test]
+fn a_long_kernel_has_the_counters_of_its_time_and_a_refusal_costs_no_times() {
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.run(&["--kernel-counters"], build_program(&sandbox, "usage_on_double.cpp"));
+    assert_eq!(succeed(on_double(&sandbox, run.arg("counters"))).stdout, b"counters released\n");
+    let columns = "kernel, count(duration_ns), min(tensor_activity), max(memory_activity)";
+    let kernels = sandbox.lines(columns, "FROM launches GROUP BY kernel ORDER BY kernel");
+    assert_eq!(kernels, ["brief 200", "first 1", "lengthy 200 0.8 0.3"]);
+    let counters = &answer(&sandbox, &["report"])["kernels"][0]["counters"];
+    assert!(counters["launches"].as_u64() > Some(20) && counters["memory_activity"] == 0.3, "{counters}");
+    let said = printed(&sandbox, &["report"]);
+    assert!(
+        said.lines().any(|line| line.starts_with("lengthy") && line.contains(" 80% ") && line.ends_with(" 30%")),
+        "{said}"
+    );
+
+    let refused = succeed(run.env("DOUBLE_REFUSES_COUNTERS", "1"));
+    assert!(text(&refused.stderr).contains("kernel counters missing (cupti_counters_refused); they need the right"));
+    assert_eq!(sandbox.scalar("SELECT count(duration_ns) FROM launches"), 802);
+}
+
+#[test]
 fn the_counters_tell_phases_apart_and_an_xid_at_the_very_end_is_in_the_post_mortem() {
     despite_noise(tell_phases_and_xid);
 }

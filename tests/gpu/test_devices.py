@@ -18,6 +18,12 @@ for step in range(100_000):
     if step == 1500:
         print(flush=True)
 """
+PRODUCT_AND_SUM = """
+import torch
+a, b = torch.randn(8192, 8192, device="cuda").bfloat16(), torch.ones(1 << 29, device="cuda")
+for step in range(1200):
+    a @ a, b + b, torch.cuda.synchronize()
+"""
 
 
 def first_gpu() -> Any:
@@ -89,3 +95,14 @@ def test_a_traced_load_is_sampled_and_its_launches_say_whether_they_were_throttl
         WHERE ended_ns > (SELECT min(sampled_ns) FROM device_samples)"""
     )
     assert known == timed > 3000 and (throttled > 0) == was_throttled
+
+
+def test_kernel_counters_tell_a_large_product_from_a_large_sum(store: Store) -> None:
+    store.trace(sys.executable, "-c", PRODUCT_AND_SUM, options=("--kernel-counters",))
+    print(run(LAUNCHTRACE, "report", "--data", store.folder).stdout)
+    kernels = json.loads(run(LAUNCHTRACE, "report", "--data", store.folder, "--format", "json").stdout)["kernels"]
+    product, total = sorted((kernel["counters"] for kernel in kernels[:2]), key=lambda it: it["memory_activity"])
+    assert product["tensor_activity"] > 0.8 > 0.4 > product["memory_activity"]
+    assert total["memory_activity"] > 0.7 > 0.05 > total["tensor_activity"]
+    assert min(product["launches"], total["launches"]) > 400
+    store.assert_nothing_lost()

@@ -61,6 +61,7 @@ fn missing_detail(reason: &str) -> &'static str {
         "cuda_driver_gives_no_arguments" | "level_zero_arguments_unknown" => "arguments",
         "sycl_name_too_long" => "sources, host tasks and edges",
         "too_many_buffers" => "buffers",
+        "cupti_counters_refused" | "cupti_counters_stopped" => "kernel counters",
         _ => "times",
     }
 }
@@ -72,6 +73,7 @@ fn remedy(reason: &str) -> &'static str {
         "hook_is_newer" => "; upgrade the launchtrace that ships this program's records",
         "cuda_conditional_graph_node" => "; --graphs nodes records them",
         "cuda_core_dump_asked" => "; --cuda intercept works with core dumps",
+        "cupti_counters_refused" => "; they need the right to profile, and no other profiler on the GPU",
         "sycl_name_too_long" => "; SYCL's own tracing would slow each launch",
         _ => "",
     }

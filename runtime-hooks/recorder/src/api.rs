@@ -124,6 +124,14 @@ pub fn resize(work: WorkId, global: [u64; 3]) {
     }
 }
 
+/// Records how busy the device was while `launch` ran. Call it before [`end`].
+#[doc(hidden)]
+pub fn counters(launch: WorkId, counters: record::Counters) {
+    if launch.has_row() {
+        append(Class::Update, 0, record::UPDATE_SIZE, |out, _| encode::counters(out, launch, counters));
+    }
+}
+
 /// Records that `launch` carries out this process's part in an exchange between ranks.
 pub fn collective(launch: WorkId, collective: &Collective) {
     if launch.has_row() {

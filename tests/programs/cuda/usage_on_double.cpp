@@ -131,6 +131,14 @@ static void phases_and_fault() {
   std::ofstream(getenv("NVML_XIDS")) << "31\n43\n";
 }
 
+// The kernels take as long as the double's records say. Where counters are refused, it waits for them for a second.
+static void long_and_short_kernels() {
+  CUfunction lengthy = kernel("lengthy"), brief = kernel("brief");
+  launch(kernel("first"), 1);
+  for (int turn = 0; !is_sampling_counters() && (turn < 100 || !getenv("DOUBLE_REFUSES_COUNTERS")); turn++) usleep(10000);
+  for (int turn = 0; turn < 200; turn++) launch(brief, 100), launch(lengthy, 2000), usleep(3000);
+}
+
 int main(int, char **arguments) {
   CHECK(cuInit(0));
   const std::map<std::string, void (*)()> modes = {
@@ -141,6 +149,7 @@ int main(int, char **arguments) {
       {"nothing", [] { usleep(100000), exit(0); }},
       {"few-steps", [] { take_steps(100); }},
       {"occupancy", fill_multiprocessors},
+      {"counters", long_and_short_kernels},
       {"phases", phases_and_fault},
   };
   modes.at(arguments[1])();

@@ -2,6 +2,7 @@
 
 pub(crate) mod device_time;
 mod groups;
+mod kernel_counters;
 mod phases;
 mod render;
 mod render_groups;

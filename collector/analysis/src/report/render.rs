@@ -90,7 +90,13 @@ impl Report {
         if self.kernels.iter().take(KERNELS_SHOWN).any(|kernel| kernel.has_pass_times) {
             writeln!(out, "* the time of the whole passes that it ran in")?;
         }
-        Ok(())
+        let heading = ["kernel", ">launches with counters", ">tensor cores", ">memory bandwidth"];
+        write_first(
+            out,
+            &heading,
+            Vec::from_iter(self.kernels.iter().filter_map(counters_row)).into_iter(),
+            KERNELS_SHOWN,
+        )
     }
 
     /// Accounts for it on the device that has most, of those that were idle for much of their span.
@@ -183,6 +189,12 @@ pub(super) fn write_first(
         0 => Ok(()),
         more => writeln!(out, "and {} more", count(more as u64)),
     }
+}
+
+fn counters_row(kernel: &KernelRow) -> Option<Vec<String>> {
+    let counters = kernel.counters?;
+    let [tensor, memory] = [counters.tensor_activity, counters.memory_activity].map(|it| format!("{:.0}%", it * 100.0));
+    Some(vec![kernel.short_name.clone(), count(counters.launches), tensor, memory])
 }
 
 fn device_row(device: &DeviceRow) -> Vec<String> {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::device_time::DeviceTime;
+use super::kernel_counters::KernelCounters;
 use super::totals::{Sum, Totals};
 use crate::findings::IdleCauses;
 use crate::histogram::Histogram;
@@ -71,6 +72,8 @@ pub struct KernelRow {
     pub sites: Vec<SiteRow>,
     /// The first of them that is known, in words.
     pub launched_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<KernelCounters>,
 }
 
 #[derive(Serialize)]
@@ -169,6 +172,7 @@ pub fn kernels(totals: &Totals, catalog: &Catalog, names: &[String]) -> Vec<Kern
             histogram: coarse(&durations[number]),
             sites: sites[number].ranked().into_iter().take(SITES_LISTED).map(site_row).collect(),
             launched_from: sites[number].describe(&catalog.sites, Site::brief),
+            counters: counted.counters.means(),
         }
     };
     let mut rows = Vec::from_iter((0..totals.kernels.len()).map(row));

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use launchtrace_proto::v1::{Status, Timing};
 
 use super::device_time::{DeviceTime, Use};
+use super::kernel_counters::CounterTotals;
 use crate::findings::Step;
 use crate::histogram::Histogram;
 use crate::sites::BySite;
@@ -57,6 +58,7 @@ pub struct KernelTotals {
     pub failed: u64,
     pub unfinished: u64,
     pub is_estimate: bool,
+    pub counters: CounterTotals,
 }
 
 /// Launches that should each take about as long.
@@ -137,6 +139,9 @@ impl Totals {
         alike.sum.add(sum);
         alike.sites.add(catalog.call(work).site, sum.count, sum.device_ns);
         alike.call = work.call;
+        if let Some((percents, ns)) = outcome.counters.zip(sum.device_ns) {
+            kernel.counters.add(percents, ns);
+        }
         kernel.is_estimate |= outcome.weight != 1;
         match (outcome.status, sum.device_ns.and(work.duration_ns())) {
             (Status::Complete, _) if outcome.weight == 0 => {}

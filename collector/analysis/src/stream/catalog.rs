@@ -91,6 +91,8 @@ pub struct Outcome {
     pub is_under_way: bool,
     /// How many pieces of work its duration stands for. It is 0 only if sampled timing left it out.
     pub weight: u64,
+    /// The percentages of the tensor cores and of the memory that were busy.
+    pub counters: Option<[u8; 2]>,
 }
 
 #[derive(Default)]
@@ -248,6 +250,9 @@ impl Catalog {
     pub(super) fn add_outcome(&mut self, row: Row<'_>) -> u32 {
         let status = [Status::Complete, Status::Failed].into_iter().find(|it| Some(it.name()) == row.text("status"));
         let timing = (0..).map_while(|code| Timing::try_from(code).ok()).find(|it| it.name() == row.text("timing"));
+        // Only launches have these columns.
+        let percent =
+            |name| Some((row.batch.column_by_name(name).and_then(|_| row.float(name))? * 100.0).round() as u8);
         let outcome = Outcome {
             status: status.unwrap_or_default(),
             timing: timing.unwrap_or_default(),
@@ -256,6 +261,7 @@ impl Catalog {
             throttle_reasons: row.string("throttle_reasons"),
             is_under_way: row.flag("under_way") == Some(true),
             weight: row.integer("timing_weight").map_or(1, |weight| weight.clamp(0, u32::MAX.into()) as u64),
+            counters: percent("tensor_activity").zip(percent("memory_activity")).map(Into::into),
         };
         number(&mut self.outcomes, outcome)
     }

@@ -20,6 +20,7 @@ const SHAPE: &str = "api kernel kernel_label global_x global_y global_z local_x 
 const ACTION: &str = "kind name blocking bytes";
 const ORIGIN: &str = "process_id device_id queue_id range_id request trace_id";
 const OUTCOME: &str = "status timing error throttled throttle_reasons under_way timing_weight";
+const COUNTERS: &str = "tensor_activity memory_activity";
 
 /// A part's rows. Their numbers are still rows of the part's own shared values.
 pub struct Decoded {
@@ -83,6 +84,7 @@ impl Decoded {
             names += " replay_id";
             shared.push(Shared::Arguments);
         }
+        let counters = if table == Table::Launches { COUNTERS } else { "" };
         let mut decoded = Self {
             works: Vec::with_capacity(if scan.is_of_untimed_nodes() { 0 } else { rows }),
             order: Vec::new(),
@@ -91,7 +93,7 @@ impl Decoded {
             calls: Calls::read(scan, table, what)?,
             shapes_or_actions: Used::read(scan, what, projection(table, described))?,
             origins: Used::read(scan, Shared::Origins, projection(table, ORIGIN))?,
-            outcomes: Used::read(scan, Shared::Outcomes, projection(table, OUTCOME))?,
+            outcomes: Used::read(scan, Shared::Outcomes, projection(table, &format!("{OUTCOME} {counters}")))?,
             settles_before_ns,
         };
         let mut merged_nodes = HashMap::default();

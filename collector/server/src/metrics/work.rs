@@ -72,6 +72,8 @@ impl<'a> Ended<'a> {
             throttle_reasons: None,
             under_way: false,
             timing_weight: None,
+            tensor_percent: None,
+            memory_percent: None,
         };
         let rows = (0..columns.id.len()).map(|row| {
             let (start, end) = (cell(&columns.started_ns, row), cell(&columns.ended_ns, row));

@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 use launchtrace_proto::List;
-use launchtrace_proto::v1::{Kernel, Origin, Shape};
+use launchtrace_proto::v1::{Kernel, Origin, Outcome, Shape};
 
 use super::work::{self, Work};
 use super::{Declaration, File, stacks};
@@ -79,6 +79,11 @@ pub(super) fn declare(table: &mut Declaration) {
     let limit = "What keeps that below 1: `registers`, `shared_memory`, `group_count` (its blocks are small, and \
         their number is limited) or `group_size` (one more block would not fit)";
     table.text("occupancy_limit", limit, |shape: &Shape, at| at.text(shape.occupancy_limit));
+    let tensor = "With [`--kernel-counters`](cuda.md#kernel-counters), how busy the GPU's tensor cores were while it \
+        ran, from 0 to 1";
+    table.real("tensor_activity", tensor, |outcome: &Outcome| Some(f64::from(outcome.tensor_percent?) / 100.0));
+    let memory = "Likewise, the share of the GPU's memory bandwidth that was in use";
+    table.real("memory_activity", memory, |outcome: &Outcome| Some(f64::from(outcome.memory_percent?) / 100.0));
 
     work::stored::<OfLaunch>(table);
     table.reference(File::Shapes, |launch: &Launch, at| at.number(List::Shapes, launch.own.shape));

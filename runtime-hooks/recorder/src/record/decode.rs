@@ -98,6 +98,7 @@ pub enum Event<'a> {
         seen_ns: u64,
         ending: Ending,
     },
+    Counters(WorkId, Counters),
     Resize {
         work: WorkId,
         global: [u64; 3],
@@ -358,6 +359,7 @@ impl<'a> Reader<'a> {
                 };
                 Event::End { work, seen_ns, ending }
             }
+            COUNTERS => Event::Counters(self.get()?, self.get()?),
             RESIZE => Event::Resize { work: self.get()?, global: self.get()? },
             SYNCHRONIZED => Event::Synchronized {
                 began_ns: self.get()?,

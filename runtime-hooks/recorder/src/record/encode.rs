@@ -234,6 +234,11 @@ pub fn standing(out: &mut Cursor<'_>, work: WorkId, standing: Standing) {
     out.put(u8::from(standing == Standing::Over));
 }
 
+pub fn counters(out: &mut Cursor<'_>, launch: WorkId, counters: Counters) {
+    tagged(out, event_kind::COUNTERS, launch);
+    out.put(counters);
+}
+
 pub fn calibration(out: &mut Cursor<'_>, device: DeviceId, device_ns: u64, before_ns: u64, after_ns: u64) {
     tagged(out, event_kind::CALIBRATION, device);
     out.put([device_ns, before_ns, after_ns]);

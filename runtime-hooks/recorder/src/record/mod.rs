@@ -72,6 +72,7 @@ mod event_kind {
     pub const HOST_SAMPLE: u8 = 11;
     pub const PASSED: u8 = 12;
     pub const STANDING: u8 = 13;
+    pub const COUNTERS: u8 = 14;
 }
 
 mod definition_kind {
@@ -169,6 +170,14 @@ pub struct HostSample {
     pub sampled_ns: u64,
     pub is_running: bool,
     pub stack: StackId,
+}
+
+/// How busy a device's tensor cores and its memory were.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Counters {
+    pub tensor_percent: u8,
+    pub memory_percent: u8,
 }
 
 /// A frame of a stack.

@@ -205,7 +205,7 @@ pub struct Early {
     pub row: u64,
     #[prost(uint32, tag = "2")]
     pub passes_waited: u32,
-    #[prost(oneof = "News", tags = "3, 4, 5, 6")]
+    #[prost(oneof = "News", tags = "3, 4, 5, 6, 7")]
     pub news: Option<News>,
 }
 
@@ -222,6 +222,9 @@ pub enum News {
     /// Else it is under way.
     #[prost(bool, tag = "6")]
     IsOver(bool),
+    /// The percentages of the tensor cores and of the memory.
+    #[prost(bytes, tag = "7")]
+    Counters(Vec<u8>),
 }
 
 #[derive(Message)]

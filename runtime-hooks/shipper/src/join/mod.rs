@@ -232,7 +232,7 @@ impl Joiner {
                 }
                 Event::Collective { launch, now_ns, collective } => draft.add_collective(launch, &collective, now_ns),
                 Event::HostSample(sample) => draft.add_host_sample(&sample),
-                Event::End { .. } | Event::Resize { .. } | Event::CloseRange { .. } => {
+                Event::End { .. } | Event::Counters(..) | Event::Resize { .. } | Event::CloseRange { .. } => {
                     updates.extend(Update::from_event(&event))
                 }
                 Event::Unknown => unread.unknown += 1,

@@ -3,6 +3,7 @@
 use std::io;
 
 use launchtrace_proto::v1::{self, Batch};
+use launchtrace_recorder::record::Counters;
 use prost::Message;
 
 use super::Joiner;
@@ -112,6 +113,7 @@ fn saved_update(update: Update, passes: u8) -> Early {
         Update::Resize { work, global } => (work, News::Resized(global.into())),
         Update::CloseRange { range, now_ns } => (range, News::Closed(now_ns)),
         Update::Standing { work, is_over } => (work, News::IsOver(is_over)),
+        Update::Counters(work, it) => (work, News::Counters(vec![it.tensor_percent, it.memory_percent])),
     };
     Early { row, passes_waited: passes.into(), news: Some(news) }
 }
@@ -125,6 +127,10 @@ fn loaded_update(Early { row, passes_waited, news }: Early) -> Option<(Update, u
         News::Resized(global) => Update::Resize { work: row, global: global.to_array() },
         News::Closed(now_ns) => Update::CloseRange { range: row, now_ns },
         News::IsOver(is_over) => Update::Standing { work: row, is_over },
+        News::Counters(percents) => {
+            let [tensor_percent, memory_percent] = percents.try_into().ok()?;
+            Update::Counters(row, Counters { tensor_percent, memory_percent })
+        }
     };
     Some((update, passes_waited.try_into().ok()?))
 }

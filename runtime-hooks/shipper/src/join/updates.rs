@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use launchtrace_proto::v1::{self, Executions, Status, Timing};
 use launchtrace_proto::{Row, Times, referred};
-use launchtrace_recorder::record::Event;
+use launchtrace_recorder::record::{Counters, Event};
 use launchtrace_recorder::{Clock, Standing, TextId, TimingSource, dimensions_in_use};
 
 use super::clocks::{Bounds, Clocks, to_host};
@@ -19,6 +19,8 @@ const LEFT_OUT: v1::Outcome = v1::Outcome {
     open: false,
     throttle_reasons: None,
     under_way: false,
+    tensor_percent: None,
+    memory_percent: None,
 };
 
 /// News can be read a pass before its row, when another thread wrote it, so it must be kept.
@@ -28,6 +30,7 @@ pub enum Update {
     Resize { work: u64, global: [u64; 3] },
     CloseRange { range: u64, now_ns: u64 },
     Standing { work: u64, is_over: bool },
+    Counters(u64, Counters),
 }
 
 impl Update {
@@ -47,13 +50,17 @@ impl Update {
             Event::Resize { work, global } => Self::Resize { work: work.0, global },
             Event::CloseRange { range, now_ns } => Self::CloseRange { range: range.0, now_ns },
             Event::Standing(work, standing) => Self::Standing { work: work.0, is_over: standing == Standing::Over },
+            Event::Counters(work, counters) => Self::Counters(work.0, counters),
             _ => return None,
         })
     }
 
     fn row(&self) -> Row {
         match *self {
-            Self::End { work, .. } | Self::Resize { work, .. } | Self::Standing { work, .. } => Row::Work(work),
+            Self::End { work, .. }
+            | Self::Resize { work, .. }
+            | Self::Standing { work, .. }
+            | Self::Counters(work, _) => Row::Work(work),
             Self::CloseRange { range, .. } => Row::Range(range),
         }
     }
@@ -145,6 +152,11 @@ pub fn apply(updates: &[Update], rows: &mut Rows, names: &Names, clocks: &mut Cl
                 rows.batch.launches.get_or_insert_default().shape[row] = push(&mut rows.batch.shapes, shape);
             }
             (Update::Standing { is_over, .. }, _) => _ = seat.set_standing(rows, is_over),
+            (Update::Counters(_, counters), Seat::Launch(_)) => {
+                let [tensor_percent, memory_percent] =
+                    [counters.tensor_percent, counters.memory_percent].map(|it| Some(it.into()));
+                seat.set_outcome(rows, v1::Outcome { tensor_percent, memory_percent, ..seat.outcome(&rows.batch) });
+            }
             (Update::CloseRange { now_ns, .. }, Seat::Range(row)) => {
                 let range = &mut rows.batch.ranges[row];
                 (range.ended_ns, range.open) = (now_ns, false);
@@ -176,11 +188,14 @@ fn end(rows: &mut Rows, seat: Seat, source: Option<TimingSource>, times: [u64; 5
         Some(TimingSource::Lost) | None => Timing::Lost,
     };
     let status = if error.is_some() { Status::Failed } else { Status::Complete };
+    let before = seat.outcome(&rows.batch);
     let outcome = v1::Outcome {
         status: status as i32,
         timing: timing as i32,
         error: error.unwrap_or(0),
-        under_way: error.is_some() && seat.outcome(&rows.batch).under_way,
+        under_way: error.is_some() && before.under_way,
+        tensor_percent: before.tensor_percent,
+        memory_percent: before.memory_percent,
         ..v1::Outcome::default()
     };
     let outcome = rows.outcome(outcome);

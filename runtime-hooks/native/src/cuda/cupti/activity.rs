@@ -25,6 +25,8 @@ pub enum Subject {
 pub struct Activity {
     pub subject: Subject,
     pub correlation: u32,
+    /// Only of a kernel.
+    pub device: Option<u32>,
     /// 0 if the work had not started when a flush was forced; `ended` likewise.
     pub started: u64,
     pub ended: u64,
@@ -50,7 +52,14 @@ pub fn parse(bytes: &[u8]) -> Option<Activity> {
         kind::GRAPH_TRACE => (Subject::Replay, 4, 8),
         _ => return None,
     };
-    Some(Activity { subject, correlation: half(correlation_at)?, started: word(times_at)?, ended: word(times_at + 8)? })
+    let device = half(40).filter(|_| matches!(subject, Subject::Kernel | Subject::Node(_)));
+    Some(Activity {
+        subject,
+        device,
+        correlation: half(correlation_at)?,
+        started: word(times_at)?,
+        ended: word(times_at + 8)?,
+    })
 }
 
 #[cfg(test)]
@@ -72,7 +81,11 @@ mod tests {
                 ("transfer", bytes) => Subject::Transfer(bytes),
                 _ => Subject::Replay,
             };
-            assert_eq!(parse(&bytes), Some(Activity { subject, correlation: correlation as u32, started, ended }));
+            let device = (words[0] == "kernel").then_some(0);
+            assert_eq!(
+                parse(&bytes),
+                Some(Activity { subject, device, correlation: correlation as u32, started, ended })
+            );
             assert_eq!(parse(&bytes[..20]), None);
         }
     }

@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::io::Write;
 use std::sync::Once;
 
+use launchtrace_recorder::CommandKind;
 use launchtrace_recorder::guard::contain;
 
 use super::followed::{self, CONTEXT_DESTROY_STARTING, GRAPH_NODE_CLONED, GRAPH_NODE_DESTROY_STARTING};
@@ -116,7 +117,8 @@ fn site(session: &Session, call: &Followed, data: &CallData, has_record: bool) -
 #[inline]
 unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
     if data.is_return == 0 {
-        session.switches.before_work();
+        session.switches.switch_if_due();
+        session.switches.gate.enter();
         let has_record = session.switches.times_kernels();
         // SAFETY: `parameters` is the struct of this function.
         let launch = unsafe { call.launch(data.parameters) };
@@ -126,7 +128,7 @@ unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
         }
         return OPEN.set(open);
     }
-    session.switches.after_work();
+    session.switches.gate.leave();
     // SAFETY: a call that is returning has its result.
     if let Some(&result) = unsafe { data.result.as_ref() } {
         launches::returned(site(session, call, data, false), take_open(data.correlation, result), result);
@@ -145,7 +147,7 @@ unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
         } else if let Some(&result) = data.result.as_ref() {
             let (site, open) = (site(session, call, data, false), take_open(data.correlation, result));
             if !is_registering() {
-                session.switches.after_work();
+                session.switches.gate.leave();
             }
             translation::returned(site, open, result);
             let Some(effect) = call.effect(data.parameters, result) else { return };
@@ -159,7 +161,12 @@ unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
 
 fn entered(session: &Session, call: &Followed, data: &CallData, request: Request) {
     match request {
-        Request::Replay { .. } | Request::Transfer(_) => session.switches.before_work(),
+        // A read can wait in the driver for all of its stream's work, and so would keep the gate from ever closing.
+        Request::Transfer(transfer) if transfer.kind == CommandKind::Read => session.switches.switch_if_due(),
+        Request::Replay { .. } | Request::Transfer(_) => {
+            session.switches.switch_if_due();
+            session.switches.gate.enter();
+        }
         Request::Instantiate { .. } => nodes::begin_instantiation(session.wants_nodes()),
         Request::EnableCoreDumps => say_that_core_dumps_are_off(),
         _ => {}

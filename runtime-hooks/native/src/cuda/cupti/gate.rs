@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 const CLOSED: u32 = 1 << 31;
+const FORCED: u32 = 1 << 30;
 const LONGEST_DRAIN: Duration = Duration::from_millis(1);
 const LONGEST_CLOSURE: Duration = Duration::from_millis(100);
 
@@ -14,7 +15,7 @@ thread_local! {
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// It holds the number of threads that are inside, and [`CLOSED`].
+/// It holds the number of threads that are inside, and the two flags.
 #[derive(Default)]
 pub struct Gate(AtomicU32);
 
@@ -39,8 +40,13 @@ impl Gate {
         let enter_if_open =
             || self.0.try_update(SeqCst, SeqCst, |gate| (gate & CLOSED == 0).then_some(gate + 1)).is_ok();
         if !comes_true_within(LONGEST_CLOSURE, enter_if_open) {
-            self.0.fetch_add(1, SeqCst);
+            self.0.update(SeqCst, SeqCst, |gate| (gate + 1) | if gate & CLOSED == 0 { 0 } else { FORCED });
         }
+    }
+
+    /// Whether a thread has entered since the gate was closed.
+    pub fn was_forced(&self) -> bool {
+        self.0.load(SeqCst) & FORCED != 0
     }
 
     /// Tells `act` whether the other threads have all left.
@@ -51,7 +57,7 @@ impl Gate {
         struct Opens<'a>(&'a Gate);
         impl Drop for Opens<'_> {
             fn drop(&mut self) {
-                self.0.0.fetch_and(!CLOSED, SeqCst);
+                self.0.0.fetch_and(!(CLOSED | FORCED), SeqCst);
             }
         }
         let _opens = Opens(self);
@@ -90,8 +96,11 @@ mod tests {
         gate.leave();
         assert!(is_alone());
 
-        let began = Instant::now();
-        gate.closed_for(|_| std::thread::scope(|scope| _ = scope.spawn(|| (gate.enter(), gate.leave()))));
-        assert!(began.elapsed() >= LONGEST_CLOSURE && is_alone());
+        gate.closed_for(|_| {
+            assert!(!gate.was_forced());
+            std::thread::scope(|scope| _ = scope.spawn(|| (gate.enter(), gate.leave())));
+            assert!(gate.was_forced());
+        });
+        assert!(is_alone() && !gate.was_forced());
     }
 }

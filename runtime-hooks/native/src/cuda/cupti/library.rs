@@ -56,6 +56,24 @@ functions!(Cupti {
     cuptiActivityGetNumDroppedRecords(Handle, u32, *mut usize);
     cuptiActivityRegisterCallbacks(BufferRequest, BufferReturn);
     cuptiActivityRegisterTimestampCallback(Timestamp);
+    cuptiProfilerInitialize(*mut usize);
+    cuptiDeviceGetChipName(*mut usize);
+    cuptiProfilerHostInitialize(*mut usize);
+    cuptiProfilerHostConfigAddMetrics(*mut usize);
+    cuptiProfilerHostGetConfigImageSize(*mut usize);
+    cuptiProfilerHostGetConfigImage(*mut usize);
+    cuptiProfilerHostEvaluateToGpuValues(*mut usize);
+    cuptiPmSamplingGetCounterAvailability(*mut usize);
+    cuptiPmSamplingEnable(*mut usize);
+    cuptiPmSamplingSetConfig(*mut usize);
+    cuptiPmSamplingGetCounterDataSize(*mut usize);
+    cuptiPmSamplingCounterDataImageInitialize(*mut usize);
+    cuptiPmSamplingStart(*mut usize);
+    cuptiPmSamplingDecodeData(*mut usize);
+    cuptiPmSamplingGetCounterDataInfo(*mut usize);
+    cuptiPmSamplingCounterDataGetSampleInfo(*mut usize);
+    cuptiPmSamplingStop(*mut usize);
+    cuptiPmSamplingDisable(*mut usize);
 });
 
 static CUPTI: OnceLock<Cupti> = OnceLock::new();

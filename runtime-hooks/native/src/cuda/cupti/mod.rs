@@ -4,12 +4,14 @@
 //! in [`buffers`] of [`activity`] records, which [`timings`] joins to their work, and [`nodes`] to a
 //! graph's kernels. [`session`] flushes those records, and has the [`switches`] turn them on and off
 //! in [`bursts`], behind a [`gate`]. The program's own profiler is redirected to [`interposed`] and
-//! [`interposed_v2`], and [`guest`] decides what it gets.
+//! [`interposed_v2`], and [`guest`] decides what it gets. On request, [`counters`] adds what
+//! [`pm_sampling`] saw during each kernel.
 
 mod activity;
 mod buffers;
 mod bursts;
 mod callbacks;
+mod counters;
 mod followed;
 mod gate;
 mod guest;
@@ -17,6 +19,7 @@ mod interposed;
 mod interposed_v2;
 mod library;
 mod nodes;
+mod pm_sampling;
 mod search;
 mod session;
 mod switches;

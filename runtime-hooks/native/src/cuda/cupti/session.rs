@@ -12,8 +12,9 @@ use super::activity::kind;
 use super::buffers::{guest_has_buffers, route_activities_to_guest};
 use super::bursts::Bursts;
 use super::library::{UNKNOWN_ERROR, cupti};
-use super::switches::Switches;
+use super::switches::{Switches, Wishes};
 use super::timings::timings;
+use super::{counters, pm_sampling};
 use crate::cuda::driver::driver;
 use crate::cuda::translation::functions;
 
@@ -69,6 +70,9 @@ impl Session {
         self.wants_nodes.store(std::env::var(GRAPHS_VARIABLE).is_ok_and(|value| value == "nodes"), Relaxed);
         self.is_started.store(true, Relaxed);
         route_activities_to_guest(false);
+        if counters::are_wanted() {
+            pm_sampling::load_libraries();
+        }
         let is_recording = sampling::share() > 0.0;
         self.switches
             .demand(|wishes| (wishes.kernels, wishes.replays) = (is_recording, is_recording && !self.wants_nodes()));
@@ -100,18 +104,14 @@ impl Session {
 
     /// Call it on both sides of a call that instantiates or updates a graph.
     pub fn around_instantiation(&self, has_ended: bool) {
-        let guest_traces_graphs =
-            || self.with_loan(|loan| loan.enabled_kinds.contains(&kind::GRAPH_TRACE)) == Some(true);
-        if self.wants_nodes() || (!has_ended && guest_traces_graphs()) {
-            return;
-        }
-        driver().beside_captures(|| {
-            self.switches.demand(|wishes| {
-                wishes.replays = true;
-                wishes.open_instantiations =
-                    wishes.open_instantiations.saturating_add_signed(if has_ended { -1 } else { 1 });
-            });
-        });
+        let guest_traces_graphs = self.with_loan(|loan| loan.enabled_kinds.contains(&kind::GRAPH_TRACE)) == Some(true);
+        let note = |wishes: &mut Wishes| {
+            if !self.wants_nodes() {
+                let open = wishes.open_instantiations.saturating_add_signed(if has_ended { -1 } else { 1 });
+                *wishes = Wishes { replays: true, open_instantiations: open, guest_traces_graphs, ..*wishes };
+            }
+        };
+        driver().beside_captures(|| self.switches.demand(note));
     }
 
     /// Runs one of the profiler's calls once the records are its own. No lock is held meanwhile,
@@ -138,7 +138,7 @@ impl Session {
     fn begin_loan(&self) -> Loan {
         let now_ns = recorder::now_ns();
         self.is_lent.store(true, Relaxed);
-        self.switches.demand(|wishes| wishes.is_lent = true);
+        self.switches.demand(|wishes| (wishes.is_lent, wishes.guest_traces_graphs) = (true, false));
         self.flush(true);
         route_activities_to_guest(true);
         Loan { began_ns: now_ns, last_used_ns: now_ns, open_calls: 0, enabled_kinds: Vec::new() }

@@ -7,7 +7,7 @@
 //!   replay is no faster without them.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use launchtrace_recorder::{self as recorder, guard::lock_within};
@@ -21,12 +21,15 @@ use crate::cuda::translation::streams;
 const KERNELS_AND_TRANSFERS: &[u32] = &[kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET];
 /// How long a thread waits for another that is inside CUPTI.
 const TURN_WAIT: Duration = Duration::from_secs(5);
+/// A switch that finds other threads in the driver has held up launches for nothing, so the next waits this long.
+const REST_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Wishes {
     pub kernels: bool,
     pub replays: bool,
     pub is_lent: bool,
+    pub guest_traces_graphs: bool,
     pub open_instantiations: u32,
 }
 
@@ -38,8 +41,10 @@ impl Wishes {
 
 #[derive(Default)]
 pub struct Switches {
-    gate: Gate,
+    /// Work passes it on its way to the driver.
+    pub gate: Gate,
     is_due: AtomicBool,
+    next_try_ns: AtomicU64,
     /// Each is true at least whenever CUPTI may give such a record. Transfers go with kernels.
     times_kernels: AtomicBool,
     times_replays: AtomicBool,
@@ -58,31 +63,27 @@ impl Switches {
         self.times_replays.load(Relaxed)
     }
 
-    /// Nothing is switched from now until [`Self::after_work`].
+    /// Call it before the driver gets work.
     #[inline]
-    pub fn before_work(&self) {
+    pub fn switch_if_due(&self) {
         if self.is_due.load(Relaxed) {
             self.switch_if_alone();
         }
-        self.gate.enter();
     }
 
-    #[inline]
-    pub fn after_work(&self) {
-        self.gate.leave();
-    }
-
-    /// The next work makes the switch. If it cannot, the first after the next call of this tries again.
-    pub fn wish(&self, change: impl FnOnce(&mut Wishes)) {
-        let Some(mut wishes) = lock_within(&self.wishes, TURN_WAIT) else { return };
+    /// The next work makes the switch. If it cannot, the first after a later call of this tries again.
+    /// Gives whether a switch is needed.
+    pub fn wish(&self, change: impl FnOnce(&mut Wishes)) -> bool {
+        let Some(mut wishes) = lock_within(&self.wishes, TURN_WAIT) else { return false };
         change(&mut wishes);
-        self.is_due.store(wishes.kernels_and_replays() != [self.times_kernels(), self.times_replays()], Relaxed);
+        let is_needed = wishes.kernels_and_replays() != [self.times_kernels(), self.times_replays()];
+        self.is_due.store(is_needed && recorder::now_ns() >= self.next_try_ns.load(Relaxed), Relaxed);
+        is_needed
     }
 
-    /// For a switch that cannot wait. Records that are not needed at once are still enabled by the next work.
+    /// For a switch that cannot wait. Only the enabling of kernels' records may still be left for later.
     pub fn demand(&self, change: impl FnOnce(&mut Wishes)) {
-        self.wish(change);
-        if self.is_due.load(Relaxed) {
+        if self.wish(change) {
             self.gate.closed_for(|is_alone| self.switch(is_alone));
         }
     }
@@ -90,23 +91,27 @@ impl Switches {
     #[cold]
     fn switch_if_alone(&self) {
         if !streams().may_be_capturing() && self.is_due.swap(false, Relaxed) {
-            self.gate.closed_for(|is_alone| _ = is_alone.then(|| driver().beside_captures(|| self.switch(true))));
+            self.gate.closed_for(|is_alone| match is_alone {
+                true => driver().beside_captures(|| self.switch(true)),
+                false => self.next_try_ns.store(recorder::now_ns() + REST_NS, Relaxed),
+            });
         }
     }
 
     /// A graph trace suppresses its nodes' records, which are costly, so it is on whenever kernels' are.
     fn switch(&self, is_alone: bool) {
         let Some(wishes) = lock_within(&self.wishes, TURN_WAIT) else { return };
-        let [kernels, replays] = wishes.kernels_and_replays();
-        let kernels = kernels && (is_alone || self.times_kernels());
-        let mut steps = [
-            (&self.times_replays, &[kind::GRAPH_TRACE][..], replays),
-            (&self.times_kernels, KERNELS_AND_TRANSFERS, kernels),
-        ];
+        let ([kernels, replays], had_kernels) = (wishes.kernels_and_replays(), self.times_kernels());
         if !kernels {
-            steps.reverse();
+            set(&self.times_kernels, KERNELS_AND_TRANSFERS, false);
         }
-        steps.into_iter().for_each(|(is_on, kinds, is_wanted)| set(is_on, kinds, is_wanted));
+        let is_guests = wishes.is_lent && wishes.guest_traces_graphs;
+        set(&self.times_replays, if is_guests { &[] } else { &[kind::GRAPH_TRACE] }, replays);
+        if kernels && is_alone && !had_kernels {
+            set(&self.times_kernels, KERNELS_AND_TRANSFERS, true);
+            // If that took so long that a thread went on, it has to be done again.
+            set(&self.times_kernels, KERNELS_AND_TRANSFERS, !self.gate.was_forced());
+        }
     }
 }
 

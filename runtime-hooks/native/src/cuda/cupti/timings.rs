@@ -8,7 +8,7 @@ use launchtrace_recorder::guard::lock;
 use launchtrace_recorder::{self as recorder, Clock, Ending, ProcessLocal, Times, TimingSource, WorkId};
 
 use super::activity::{Activity, Subject};
-use super::nodes;
+use super::{counters, nodes};
 use crate::cuda::translation::Expected;
 
 /// Correlation ids count up, so work seldom finds its seat taken.
@@ -122,8 +122,12 @@ impl Timings {
 
     /// Records what `activity` tells.
     pub fn record(&self, activity: &Activity) {
+        let end = |work, ending: &Ending| match activity.device.filter(|_| counters::are_wanted()) {
+            Some(device) => counters::end(device, work, ending),
+            None => recorder::end(work, ending),
+        };
         let is_missed = match activity.subject {
-            _ if self.apply(activity, recorder::end) => false,
+            _ if self.apply(activity, end) => false,
             Subject::Kernel => true,
             Subject::Node(id) => {
                 !nodes::record_body(id, activity.is_whole().then(|| timed(activity.started, activity.ended)))
@@ -176,7 +180,7 @@ mod tests {
 
     fn apply(timings: &Timings, subject: Subject, correlation: u32, started: u64, ended: u64) -> Vec<[u64; 3]> {
         let mut endings = Vec::new();
-        let activity = Activity { subject, correlation, started, ended };
+        let activity = Activity { subject, device: None, correlation, started, ended };
         timings.apply(&activity, |work, ending| endings.push([work.0, ending.times.started, ending.times.ended]));
         endings
     }
@@ -190,7 +194,7 @@ mod tests {
         assert_eq!(apply(&timings, Subject::Kernel, far, 30, 31), [[3, 30, 31]]);
         assert_eq!(apply(&timings, Subject::Kernel, 5, 10, 11), [[1, 10, 11]]);
         assert_eq!(apply(&timings, Subject::Kernel, 5, 20, 21), [[2, 20, 21]]);
-        timings.record(&Activity { subject: Subject::Kernel, correlation: 5, started: 40, ended: 41 });
+        timings.record(&Activity { subject: Subject::Kernel, device: None, correlation: 5, started: 40, ended: 41 });
         assert_eq!(timings.take_unexpected_kernels(), 1);
     }
 

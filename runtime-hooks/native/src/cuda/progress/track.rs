@@ -16,6 +16,8 @@ use crate::cuda::driver::{Cell, Handle, driver};
 
 /// Far more than the driver queues, so only a stream without marks comes to this.
 const MOST_ENTRIES: usize = 1 << 16;
+/// Even a stream of copies or of dependent launches gets a mark after so many, which ends its untimed work.
+const MOST_UNMARKED: u64 = 1024;
 /// How many entries ahead a stream asks for memory, which was last in the sweeping thread's core.
 const PREFETCHED_ENTRY: usize = 4;
 
@@ -180,7 +182,8 @@ impl Track {
             Sort::DependentLaunch => (1, false),
             Sort::Transfer | Sort::Read => (0, false),
         };
-        if may_mark && self.pace.is_due(state.unmarked_kernels, kernels) {
+        let is_overdue = self.cell.is_some() && state.count - state.marked.max(state.proved) >= MOST_UNMARKED;
+        if is_overdue || (may_mark && self.pace.is_due(state.unmarked_kernels, kernels)) {
             state = self.mark_with(state, handle);
         }
         let ticket = Ticket { number: state.count, sort, is_alone: state.open_calls == 0 };
