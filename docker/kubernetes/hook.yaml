@@ -1,4 +1,4 @@
-# What `launchtrace install /launchtrace --spool-dir /run/launchtrace/spools` prints.
+# What `launchtrace install /launchtrace --spool-dir /run/launchtrace/spools --timing sampled` prints.
 # For HIP in an image that has rocprofiler-sdk, add ROCP_TOOL_LIBRARIES with the library. Without the SDK it aborts the program.
 apiVersion: v1
 kind: ConfigMap
@@ -18,3 +18,4 @@ data:
   ZE_ENABLE_TRACING_LAYER: "1"
   LAUNCHTRACE_LIBRARY: /launchtrace/liblaunchtrace.so
   LAUNCHTRACE_SPOOL_DIR: /run/launchtrace/spools
+  LAUNCHTRACE_TIMING: sampled

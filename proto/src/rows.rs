@@ -264,6 +264,11 @@ impl Timing {
     }
 }
 
+impl crate::v1::DeviceSample {
+    /// A GPU's activity counters are not valid over a shorter time, so a sample that follows sooner lacks them.
+    pub const SHORTEST_ACTIVITY_NS: u64 = 100_000_000;
+}
+
 impl ThrottleReason {
     /// As the tables show them, by bit.
     pub const NAMES: [&str; 7] = [

@@ -89,7 +89,9 @@ fn findings_that_need_neighbours_are_still_made_and_their_queries_give_their_fig
             succeed(&mut traced.run(&sampled, &[scene, "faulty"]));
             let report = answer(&traced.sandbox, &["report"]);
             let finding = report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
-            finding.unwrap_or_else(|| panic!("{report:#}")).clone()
+            let finding = finding.unwrap_or_else(|| panic!("{report:#}"));
+            assert!(finding["time_at_stake_ns"].as_u64() <= report["devices"][0]["idle_ns"].as_u64(), "{report:#}");
+            finding.clone()
         });
         let count = &traced.sandbox.query(finding["sql"].as_str().unwrap())[0][column];
         assert!(

@@ -13,7 +13,7 @@ spec:
       initContainers:
         - name: install
           image: launchtrace:0.1.0
-          args: [install, /launchtrace, --spool-dir=/run/launchtrace/spools]
+          args: [install, /launchtrace, --spool-dir=/run/launchtrace/spools, --timing=sampled]
           # Root owns the node's folder, and the collector may not have shared it yet.
           securityContext: { runAsUser: 0, capabilities: { drop: [ALL] }, allowPrivilegeEscalation: false }
           volumeMounts:

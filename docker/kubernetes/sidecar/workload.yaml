@@ -13,7 +13,7 @@ spec:
       initContainers:
         - name: install
           image: launchtrace:0.1.0
-          args: [install, /launchtrace, --spool-dir=/run/launchtrace/spools]
+          args: [install, /launchtrace, --spool-dir=/run/launchtrace/spools, --timing=sampled]
           securityContext: { runAsUser: 7317, capabilities: { drop: [ALL] }, allowPrivilegeEscalation: false }
           volumeMounts:
             - { name: hook, mountPath: /launchtrace }

@@ -88,6 +88,7 @@ impl Check for AllocationChurn {
                 kind: "allocation-churn",
                 title: "allocation churn: memory is freed only to be allocated again".into(),
                 time_at_stake_ns: Some(stalled_ns),
+                is_idle_time: true,
                 process_id: traced.id.clone(),
                 evidence: [Some(overall), commonest, Some(stalls)].into_iter().flatten().collect(),
                 rank: traced.process.rank,

@@ -129,6 +129,7 @@ impl BlockingLoop {
             kind,
             title: title.into(),
             time_at_stake_ns: Some(lost_ns),
+            is_idle_time: true,
             source: named.first().and_then(|call| facts.catalog.sites.site(call.3).source),
             evidence: std::iter::once(overall).chain(lines).collect(),
             sql: sql(device, class, facts),

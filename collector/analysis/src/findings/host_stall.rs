@@ -114,6 +114,7 @@ fn finding(process: u32, host: &HostTime<'_>, facts: &Facts<'_>) -> Finding {
             None => "the host stalls again and again, and the device waits for it".into(),
         },
         time_at_stake_ns: Some(stalled_ns),
+        is_idle_time: true,
         process_id: traced.id.clone(),
         rank: traced.process.rank,
         source: doing.as_ref().map(|doing| doing.source.clone()).or_else(next_call),

@@ -54,6 +54,9 @@ pub struct Finding {
     title: String,
     /// `None` where the cost is not time.
     time_at_stake_ns: Option<u64>,
+    /// Whether the device did nothing in that time.
+    #[serde(skip)]
+    is_idle_time: bool,
     /// Where it is worst.
     process_id: String,
     rank: Option<u32>,
@@ -202,7 +205,9 @@ impl Finding {
         let mut sampled = devices.iter().filter(is_own).filter(|device| device.time.sampling.is_sampled()).peekable();
         if self.time_at_stake_ns.is_some() && sampled.peek().is_some() {
             // The host is slower while it times, so the stalls that were seen can overstate the rest.
-            let most_ns = total(sampled.filter_map(|device| device.time.span_ns()));
+            let busy_ns = |device: &DeviceFacts<'_>| if self.is_idle_time { device.time.busy.ns } else { 0 };
+            let most_ns =
+                total(sampled.filter_map(|device| Some(device.time.span_ns()?.saturating_sub(busy_ns(device)))));
             self.time_at_stake_ns = self.time_at_stake_ns.min(Some(most_ns));
             self.evidence.push("Timing was sampled, so these figures are estimates.".into());
         }

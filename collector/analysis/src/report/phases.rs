@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
+use launchtrace_proto::v1::DeviceSample;
 use launchtrace_store::{Result, Snapshot, Table};
 use serde::Serialize;
 
@@ -17,7 +18,8 @@ const LEAST_USE: f64 = 0.6;
 const LEAST_LEAD: f64 = 0.15;
 const MOST_PHASES: usize = 64;
 /// A sample that follows another this soon lacks the counters, and the next one's cover its time too.
-const TOO_SOON_NS: u64 = 120_000_000;
+/// Taking a sample takes a while, hence the margin.
+const TOO_SOON_NS: u64 = DeviceSample::SHORTEST_ACTIVITY_NS * 6 / 5;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -8,8 +8,7 @@ use nvml_wrapper::enums::gpm::GpmMetricId::{self, *};
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 
 const ARITHMETIC: [GpmMetricId; 4] = [Fp16Util, Fp32Util, Fp64Util, IntegerUtil];
-/// NVML's counters are not valid over a shorter time.
-const SHORTEST_SPAN: Duration = Duration::from_millis(100);
+const SHORTEST_SPAN: Duration = Duration::from_nanos(DeviceSample::SHORTEST_ACTIVITY_NS);
 
 pub struct Activity {
     is_supported: bool,

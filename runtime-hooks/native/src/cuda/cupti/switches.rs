@@ -3,8 +3,8 @@
 //! - If kernels' records are enabled while a thread is in a launch, that thread gets no more of them. So
 //!   a switch is made by a thread that is about to give the driver work, once no other is doing so.
 //! - With graph traces enabled, replaying a graph that was instantiated without them crashes the process.
-//!   So they are enabled for every instantiation. They then stay on, except during a loan, since a
-//!   replay is no faster without them.
+//!   So they are enabled for every instantiation. They then stay on, except during a loan: most of what
+//!   CUPTI adds to a replay is there without them too.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
