@@ -102,7 +102,7 @@ def test_kernel_counters_tell_a_large_product_from_a_large_sum(store: Store) -> 
     print(run(LAUNCHTRACE, "report", "--data", store.folder).stdout)
     kernels = json.loads(run(LAUNCHTRACE, "report", "--data", store.folder, "--format", "json").stdout)["kernels"]
     product, total = sorted((kernel["counters"] for kernel in kernels[:2]), key=lambda it: it["memory_activity"])
-    assert product["tensor_activity"] > 0.8 > 0.4 > product["memory_activity"]
-    assert total["memory_activity"] > 0.7 > 0.05 > total["tensor_activity"]
+    assert product["tensor_activity"] > 0.8 and product["memory_activity"] < 0.4
+    assert total["memory_activity"] > 0.7 and total["tensor_activity"] < 0.05
     assert min(product["launches"], total["launches"]) > 400
     store.assert_nothing_lost()

@@ -81,7 +81,7 @@ impl Switches {
         is_needed
     }
 
-    /// For a switch that cannot wait. Only the enabling of kernels' records may still be left for later.
+    /// For a switch that cannot wait. Outside a loan, kernels' records may still be left for later.
     pub fn demand(&self, change: impl FnOnce(&mut Wishes)) {
         if self.wish(change) {
             self.gate.closed_for(|is_alone| self.switch(is_alone));
@@ -102,7 +102,7 @@ impl Switches {
     fn switch(&self, is_alone: bool) {
         let Some(wishes) = lock_within(&self.wishes, TURN_WAIT) else { return };
         let ([kernels, replays], had_kernels) = (wishes.kernels_and_replays(), self.times_kernels());
-        if !kernels {
+        if !kernels && (is_alone || wishes.is_lent) {
             set(&self.times_kernels, KERNELS_AND_TRANSFERS, false);
         }
         let is_guests = wishes.is_lent && wishes.guest_traces_graphs;
