@@ -79,7 +79,7 @@ std::atomic<uint64_t> device_ns;
 std::atomic<int> life;
 thread_local CUstreamCaptureMode capture_mode;
 bool has_had_subscriber;
-std::atomic<bool> is_sampling, is_in_slow_launch, queries_hang, is_in_hung_query;
+std::atomic<bool> is_sampling, has_refused_counters, is_in_slow_launch, queries_hang, is_in_hung_query;
 std::set<CUstream> stopped_streams;
 bool is_ruined, is_ruin_noticed;
 int write_count;
@@ -212,7 +212,7 @@ void add_while_node(CUgraph graph, CUgraph body) {
 void set_device_attributes(std::map<CUdevice_attribute, int> attributes) { device_attributes = attributes; }
 void set_kernel_registers(int count) { kernel_registers = count; }
 bool is_timing() { return is_enabled(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL); }
-bool is_sampling_counters() { return is_sampling; }
+bool has_answered_for_counters() { return is_sampling || has_refused_counters; }
 void notice_ruin() { is_ruin_noticed = is_ruined; }
 int stream_writes() { return write_count; }
 void hang_event_queries() { queries_hang = true; }

@@ -21,7 +21,8 @@ void set_kernel_registers(int count);
 
 // Whether CUPTI has been asked for kernels' records.
 bool is_timing();
-bool is_sampling_counters();
+// Whether PM sampling has been started or refused.
+bool has_answered_for_counters();
 // From now on launches and allocations give the error of a ruined context, as a wait has.
 void notice_ruin();
 // How many values streams have been asked to write.

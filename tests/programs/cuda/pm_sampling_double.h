@@ -38,7 +38,7 @@ static bool decode(Samples *image) {
   return was_reset;
 }
 
-STANDS_IN(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params, !getenv("DOUBLE_REFUSES_COUNTERS"))
+STANDS_IN(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params, !(has_refused_counters = getenv("DOUBLE_REFUSES_COUNTERS")))
 STANDS_IN(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params, it->pChipName = "GH100", it->deviceIndex == 0)
 ON_HOST(Initialize, it->pHostObject = host, it->profilerType == CUPTI_PROFILER_TYPE_PM_SAMPLING && *it->pChipName == 'G' &&
                                                 *it->pCounterAvailabilityImage == 7)

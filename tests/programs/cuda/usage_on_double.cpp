@@ -131,11 +131,11 @@ static void phases_and_fault() {
   std::ofstream(getenv("NVML_XIDS")) << "31\n43\n";
 }
 
-// The kernels take as long as the double's records say. Where counters are refused, it waits for them for a second.
+// The kernels take as long as the double's records say.
 static void long_and_short_kernels() {
   CUfunction lengthy = kernel("lengthy"), brief = kernel("brief");
   launch(kernel("first"), 1);
-  for (int turn = 0; !is_sampling_counters() && (turn < 100 || !getenv("DOUBLE_REFUSES_COUNTERS")); turn++) usleep(10000);
+  while (!has_answered_for_counters()) usleep(10000);
   for (int turn = 0; turn < 200; turn++) launch(brief, 100), launch(lengthy, 2000), usleep(3000);
 }
 
