@@ -46,8 +46,7 @@ impl Elapsed {
     fn new(lanes: &[DeviceTime], gaps: &Gaps) -> Self {
         let (first_ns, last_ns) =
             (lanes.iter().filter_map(|it| it.first_ns).min(), lanes.iter().filter_map(DeviceTime::last_ns).max());
-        let idle_ns =
-            lanes.iter().filter_map(|it| Some(it.span_ns()?.saturating_sub(it.busy.ns))).reduce(u64::saturating_add);
+        let idle_ns = lanes.iter().filter_map(|it| it.idle_ns()).reduce(u64::saturating_add);
         let is_known = lanes.iter().all(DeviceTime::knows_its_stalls) && !gaps.lacks("launches");
         Self {
             wall_ns: first_ns.zip(last_ns).map(|(first, last)| last.abs_diff(first)),

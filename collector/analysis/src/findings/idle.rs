@@ -25,7 +25,7 @@ impl IdleCauses {
         let (first_ns, last_ns) = device.time.first_ns.zip(device.time.last_ns())?;
         let of = |reason| host.of(reason).filter(move |it| first_ns <= it.from_ns && it.until_ns <= last_ns);
         let ns = |reason| total(of(reason).map(Silence::ns));
-        let idle_ns = device.time.span_ns()?.saturating_sub(device.time.busy.ns);
+        let idle_ns = device.time.idle_ns()?;
         let mut left_ns = idle_ns;
         let mut take = |ns: u64| {
             let taken_ns = ns.min(left_ns);

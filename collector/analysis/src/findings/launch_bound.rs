@@ -84,7 +84,7 @@ impl Check for LaunchBound {
                 kind: "launch-bound",
                 title: "launch-bound: the device is starved by tiny launches".into(),
                 time_at_stake_ns: Some(stalled_ns),
-is_idle_time: true,
+                is_idle_time: true,
                 evidence: std::iter::once(overall).chain(named.iter().map(of_kernel)).collect(),
                 kernels: facts.whole_names(named.iter().map(|(kernel, _)| **kernel)),
                 source: named.first().and_then(|(_, awaited)| facts.source(&awaited.sites)),

@@ -36,7 +36,7 @@ use self::silences::Silences;
 use self::sql::Scope;
 use crate::Window;
 use crate::job::Job;
-use crate::report::device_time::{Stall, Use};
+use crate::report::device_time::{DeviceTime, Stall, Use};
 use crate::report::totals::Totals;
 use crate::sites::Name;
 use crate::stream::{Catalog, Class, Work, entry};
@@ -205,9 +205,8 @@ impl Finding {
         let mut sampled = devices.iter().filter(is_own).filter(|device| device.time.sampling.is_sampled()).peekable();
         if self.time_at_stake_ns.is_some() && sampled.peek().is_some() {
             // The host is slower while it times, so the stalls that were seen can overstate the rest.
-            let busy_ns = |device: &DeviceFacts<'_>| if self.is_idle_time { device.time.busy.ns } else { 0 };
-            let most_ns =
-                total(sampled.filter_map(|device| Some(device.time.span_ns()?.saturating_sub(busy_ns(device)))));
+            let limit_ns = if self.is_idle_time { DeviceTime::idle_ns } else { DeviceTime::span_ns };
+            let most_ns = total(sampled.filter_map(|device| limit_ns(device.time)));
             self.time_at_stake_ns = self.time_at_stake_ns.min(Some(most_ns));
             self.evidence.push("Timing was sampled, so these figures are estimates.".into());
         }

@@ -125,6 +125,11 @@ impl DeviceTime {
         Some(self.first_ns?.abs_diff(self.last_ns()?))
     }
 
+    /// The span without the busy time, whose estimate can be the longer of the two.
+    pub fn idle_ns(&self) -> Option<u64> {
+        Some(self.span_ns()?.saturating_sub(self.busy.ns))
+    }
+
     /// The span without its pauses.
     pub fn working_ns(&self) -> u64 {
         self.busy.ns.saturating_add(self.stalled_ns)

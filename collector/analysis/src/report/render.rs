@@ -91,12 +91,8 @@ impl Report {
             writeln!(out, "* the time of the whole passes that it ran in")?;
         }
         let heading = ["kernel", ">launches with counters", ">tensor cores", ">memory bandwidth"];
-        write_first(
-            out,
-            &heading,
-            Vec::from_iter(self.kernels.iter().filter_map(counters_row)).into_iter(),
-            KERNELS_SHOWN,
-        )
+        let rows = Vec::from_iter(self.kernels.iter().filter_map(counters_row));
+        write_first(out, &heading, rows.into_iter(), KERNELS_SHOWN)
     }
 
     /// Accounts for it on the device that has most, of those that were idle for much of their span.
@@ -173,7 +169,7 @@ impl Report {
     }
 }
 
-/// Writes nothing if there are no rows.
+/// Writes nothing if there are no rows. `rows` must know its length, which a filter does not.
 pub(super) fn write_first(
     out: &mut Formatter<'_>,
     heading: &[&str],

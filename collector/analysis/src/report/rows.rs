@@ -117,7 +117,7 @@ pub fn devices(totals: &Totals, catalog: &Catalog, causes: Vec<Option<IdleCauses
             launches: time.launches,
             span_ns,
             busy_ns: part(time.busy.ns),
-            idle_ns: span_ns.map(|span| span.saturating_sub(time.busy.ns)),
+            idle_ns: time.idle_ns(),
             paused_ns: span_ns.map(|span| span.saturating_sub(time.working_ns())),
             idle_causes,
             collective_ns: part(time.busy.ns.saturating_sub(time.useful.ns)),

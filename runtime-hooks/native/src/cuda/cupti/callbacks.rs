@@ -143,7 +143,9 @@ unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
     // SAFETY: `parameters` is the struct of this function, and a call that is returning has its result.
     unsafe {
         if data.is_return == 0 {
-            call.request(data.parameters).into_iter().for_each(|request| entered(session, call, data, request));
+            if let Some(request) = call.request(data.parameters) {
+                entered(session, call, data, request);
+            }
         } else if let Some(&result) = data.result.as_ref() {
             let (site, open) = (site(session, call, data, false), take_open(data.correlation, result));
             if !is_registering() {

@@ -119,8 +119,7 @@ pub fn is_called_by_cupti() -> bool {
             libc::dladdr(*frame, info.as_mut_ptr());
             c_str(info.assume_init().dli_fname)
         };
-        let name = path.and_then(|path| Path::new(OsStr::from_bytes(path.to_bytes())).file_name());
-        name.is_some_and(|name| name.as_bytes().starts_with(b"libcupti"))
+        path.is_some_and(|path| search::name_starts_with(Path::new(OsStr::from_bytes(path.to_bytes())), "libcupti"))
     })
 }
 

@@ -3,9 +3,9 @@
 
 use std::ffi::CStr;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use super::library::cupti;
+use super::search::name_starts_with;
 use crate::cuda::driver::library;
 
 pub const INTERVAL_NS: u64 = 200_000;
@@ -20,7 +20,6 @@ const METRICS: [&CStr; 3] = [
 const FOR_PM_SAMPLING: usize = 1;
 const BY_TIME: usize = 1;
 
-#[derive(Clone)]
 pub struct Sample {
     pub during_ns: Range<u64>,
     /// Of the tensor cores, and of the memory's bandwidth.
@@ -67,9 +66,8 @@ fn zeroed(size: usize) -> Option<Vec<u8>> {
 
 /// CUPTI loads these by their bare names, which finds none in a pip wheel.
 pub fn load_libraries() {
-    let is_cupti =
-        |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libcupti.so"));
-    if let Some(cupti) = crate::libraries::loaded_paths().into_iter().find(is_cupti) {
+    if let Some(cupti) = crate::libraries::loaded_paths().into_iter().find(|path| name_starts_with(path, "libcupti.so"))
+    {
         library::load(&cupti.with_file_name("libnvperf_host.so"), c"NVPW_InitializeHost");
         library::load(&cupti.with_file_name("libnvperf_target.so"), c"NVPW_InitializeTarget");
     }

@@ -19,12 +19,7 @@ pub fn candidates(loaded: &[PathBuf], driver_major: u32, variable: impl Fn(&str)
     if let Some(chosen) = variable(CUPTI_VARIABLE) {
         return vec![chosen.into()];
     }
-    let named = |prefix: &str| -> Vec<&PathBuf> {
-        loaded
-            .iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix)))
-            .collect()
-    };
+    let named = |prefix: &str| Vec::from_iter(loaded.iter().filter(|path| name_starts_with(path, prefix)));
     let mut majors: Vec<_> = MAJOR_VERSIONS.into_iter().filter(|major| *major <= driver_major).collect();
     majors.sort_by_key(|major| named(&format!("libcudart.so.{major}")).is_empty());
 
@@ -57,6 +52,10 @@ pub fn candidates(loaded: &[PathBuf], driver_major: u32, variable: impl Fn(&str)
         }
     }
     found
+}
+
+pub fn name_starts_with(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 fn site_packages(prefix: &Path) -> Vec<PathBuf> {
