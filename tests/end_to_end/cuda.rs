@@ -139,6 +139,16 @@ fn whoever_asks_for_a_core_dump_gets_it() {
 }
 
 #[test]
+fn a_program_with_graphs_is_warned_once_of_an_old_cupti_whose_leak_cannot_be_stopped() {
+    let sandbox = Sandbox::new();
+    let warnings = |command: &mut Command| text(&succeed(command).stderr).matches("this CUPTI may leak").count();
+    assert_eq!(warnings(traced(&sandbox, &[], "graph").env("DOUBLE_IS_OLD_CUPTI", "1")), 1);
+    assert_eq!(warnings(traced(&sandbox, &[], "work").env("DOUBLE_IS_OLD_CUPTI", "1")), 0);
+    assert_eq!(warnings(traced(&sandbox, INTERCEPT, "graph").env("DOUBLE_IS_OLD_CUPTI", "1")), 0);
+    assert_eq!(warnings(&mut traced(&sandbox, &[], "graph")), 0);
+}
+
+#[test]
 fn where_calls_cannot_be_redirected_the_hook_stands_down_and_says_why() {
     let sandbox = Sandbox::new();
     let output = succeed(traced(&sandbox, &[], "profiler").env("DOUBLE_REFUSES_MPROTECT", "1"));

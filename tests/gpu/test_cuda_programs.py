@@ -143,6 +143,14 @@ def test_each_node_has_its_line_and_a_while_node_its_turns_or_a_gap(
         assert turns == [] and store.rows("SELECT reason, count FROM gaps") == [("cuda_conditional_graph_node", None)]
 
 
+@pytest.mark.parametrize("options", [(), ("--timing", "sampled"), ("--paused",), ("--graphs", "nodes")])
+def test_a_server_of_graphs_leaks_nothing(store: Store, build: Build, options: tuple[str, ...]) -> None:
+    ended = run(*store.command(*options), build("graph_server"))
+    bytes_a_round, total = ended.stdout.split()
+    # CUPTI's leak would be 64 bytes a round.
+    assert (float(bytes_a_round) < 16, total, "may leak" in ended.stderr) == (True, "500000", False)
+
+
 def test_whoever_asks_for_a_core_dump_gets_it(store: Store, build: Build, tmp_path: Path) -> None:
     program = build("endings")
     for name, tracer in (("bare", []), ("traced", store.command())):

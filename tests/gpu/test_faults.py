@@ -13,6 +13,13 @@ from conftest import LAUNCHTRACE, PROGRAMS, Build, Store, run
 INTERCEPT, EXACT = ("--cuda", "intercept"), ("--faults", "exact")
 WAYS = {"cupti": (), "intercept": INTERCEPT, "cupti-exact": EXACT, "intercept-exact": INTERCEPT + EXACT}
 TORCH = PROGRAMS / "torch_troubles.py"
+STARVES = """
+import queue, signal, torch
+for step in range(3):
+    torch.ones(8, device="cuda").sum().item()
+signal.alarm(10)
+queue.Queue().get()
+"""
 
 Options = tuple[str, ...]
 in_every_way = pytest.mark.parametrize("options", WAYS.values(), ids=WAYS.keys())
@@ -91,6 +98,14 @@ def test_a_kernel_that_never_ends(store: Store, faults: Path, options: Options) 
     told = death(store, options, faults, "endless", 333, 1, "exit")
     assert told["cause"] == "signal"
     assert_names(told, options, 333)
+
+
+@pytest.mark.parametrize("options", [(), INTERCEPT, ("--timing", "sampled")])
+def test_a_host_that_is_stuck_with_no_work_in_flight(store: Store, tmp_path: Path, options: Options) -> None:
+    program = tmp_path / "starves.py"
+    program.write_text(STARVES)
+    told = death(store, options, sys.executable, program)
+    assert (told["source"], told["source_of"], told["suspects"]) == (line_of(program, ".get()"), "quiet_host", [])
 
 
 def test_a_use_after_free(store: Store, faults: Path) -> None:

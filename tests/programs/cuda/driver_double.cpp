@@ -514,6 +514,10 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char *
   return call_names.count(id) ? (*name = call_names.at(id), CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
+CUptiResult cuptiGetVersion(uint32_t *version) {
+  return *version = getenv("DOUBLE_IS_OLD_CUPTI") ? 130401 : 130500, CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiGetDeviceId(CUcontext, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) { return *id = node->id, CUPTI_SUCCESS; }
 

@@ -16,6 +16,7 @@ mod cupti;
 mod driver;
 mod intercept;
 mod nccl;
+mod object;
 mod progress;
 mod redirect;
 mod start;

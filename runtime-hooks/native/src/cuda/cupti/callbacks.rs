@@ -13,7 +13,7 @@ use super::followed::{self, CONTEXT_DESTROY_STARTING, GRAPH_NODE_CLONED, GRAPH_N
 use super::library::{self, DRIVER_DOMAIN, RESOURCE_DOMAIN, cupti};
 use super::session::{Session, session};
 use super::timings::timings;
-use super::{interposed, interposed_v2, nodes};
+use super::{interposed, interposed_v2, leak, nodes};
 use crate::cuda::calls::table::{Followed, Shape};
 use crate::cuda::calls::{Effect, Request, Site, Timing};
 use crate::cuda::driver::{Handle, is_registering};
@@ -126,8 +126,10 @@ unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
         if let (Some(Open::Queued { work, .. }), true) = (open, has_record) {
             timings().expect(data.correlation, work, Expected::Kernel);
         }
+        leak::enter_launch();
         return OPEN.set(open);
     }
+    leak::leave_launch();
     session.switches.gate.leave();
     // SAFETY: a call that is returning has its result.
     if let Some(&result) = unsafe { data.result.as_ref() } {
@@ -137,6 +139,7 @@ unsafe fn on_launch(session: &Session, call: &Followed, data: &CallData) {
 
 #[inline(never)]
 unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
+    leak::leave_launch();
     if matches!(call.shape, Shape::Instantiate | Shape::UpdateGraph) {
         session.around_instantiation(data.is_return != 0);
     }
@@ -156,6 +159,7 @@ unsafe fn on_other_call(session: &Session, call: &Followed, data: &CallData) {
             translation::took_effect(site, &effect);
             if let Effect::Instantiated { graph, .. } = effect {
                 nodes::end_instantiation(graph);
+                leak::stop_or_warn();
             }
         }
     }
@@ -177,11 +181,16 @@ fn entered(session: &Session, call: &Followed, data: &CallData, request: Request
         Request::Replay { .. } if !session.wants_nodes() => session.switches.times_replays() && !session.is_lent(),
         _ => session.switches.times_kernels(),
     };
+    let is_transfer = matches!(request, Request::Transfer(_));
     OPEN.set(translation::entered(site(session, call, data, has_record), request, |work, expected| {
         if has_record {
             timings().expect(data.correlation, work, expected);
         }
     }));
+    // The driver does some copies and fills with a kernel.
+    if is_transfer {
+        leak::enter_launch();
+    }
 }
 
 #[inline]

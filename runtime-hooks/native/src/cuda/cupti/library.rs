@@ -38,6 +38,7 @@ functions!(Cupti {
     cuptiGetDeviceId(Handle, *mut u32);
     cuptiGetGraphNodeId(Handle, *mut u64);
     cuptiGetLastError();
+    cuptiGetVersion(*mut u32);
     cuptiSetThreadIdType(u32);
     cuptiActivityGetAttribute(u32, *mut usize, *mut c_void);
     cuptiActivitySetAttribute(u32, *mut usize, *mut c_void);
@@ -156,6 +157,17 @@ impl Cupti {
     pub fn clear_error(&self) {
         // SAFETY: it has no preconditions.
         unsafe { call!(self.cuptiGetLastError()) };
+    }
+
+    /// From CUDA 13 on it is 130500 for 13.5, and before that a small number.
+    pub fn version(&self) -> Option<u32> {
+        // SAFETY: the pointer is to a local.
+        answer(|version| unsafe { call!(self.cuptiGetVersion(version)) })
+    }
+
+    /// An address in CUPTI's code.
+    pub fn address(&self) -> Option<usize> {
+        self.cuptiSubscribe.map(|function| function as usize)
     }
 
     pub fn device_of(&self, context: Handle) -> Option<u32> {

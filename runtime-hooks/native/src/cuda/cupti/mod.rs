@@ -5,7 +5,7 @@
 //! graph's kernels. [`session`] flushes those records, and has the [`switches`] turn them on and off
 //! in [`bursts`], behind a [`gate`]. The program's own profiler is redirected to [`interposed`] and
 //! [`interposed_v2`], and [`guest`] decides what it gets. On request, [`counters`] adds what
-//! [`pm_sampling`] saw during each kernel.
+//! [`pm_sampling`] saw during each kernel. [`leak`] stops the one that the [`leaking_builds`] of CUPTI have.
 
 mod activity;
 mod buffers;
@@ -17,6 +17,8 @@ mod gate;
 mod guest;
 mod interposed;
 mod interposed_v2;
+mod leak;
+mod leaking_builds;
 mod library;
 mod nodes;
 mod pm_sampling;
