@@ -142,10 +142,21 @@ fn whoever_asks_for_a_core_dump_gets_it() {
 fn a_program_with_graphs_is_warned_once_of_an_old_cupti_whose_leak_cannot_be_stopped() {
     let sandbox = Sandbox::new();
     let warnings = |command: &mut Command| text(&succeed(command).stderr).matches("this CUPTI may leak").count();
-    assert_eq!(warnings(traced(&sandbox, &[], "graph").env("DOUBLE_IS_OLD_CUPTI", "1")), 1);
-    assert_eq!(warnings(traced(&sandbox, &[], "work").env("DOUBLE_IS_OLD_CUPTI", "1")), 0);
-    assert_eq!(warnings(traced(&sandbox, INTERCEPT, "graph").env("DOUBLE_IS_OLD_CUPTI", "1")), 0);
+    assert_eq!(warnings(traced(&sandbox, &[], "graph").env("DOUBLE_IS_CUPTI_13_2", "1")), 1);
+    assert_eq!(warnings(traced(&sandbox, &[], "work").env("DOUBLE_IS_CUPTI_13_2", "1")), 0);
+    assert_eq!(warnings(traced(&sandbox, INTERCEPT, "graph").env("DOUBLE_IS_CUPTI_13_2", "1")), 0);
     assert_eq!(warnings(&mut traced(&sandbox, &[], "graph")), 0);
+}
+
+#[test]
+fn a_kernel_that_goes_on_does_not_make_cupti_hoard_the_times_of_later_ones() {
+    let sandbox = Sandbox::new();
+    succeed(&mut traced(&sandbox, &["--lossless"], "persistent"));
+    assert_eq!(
+        sandbox.lines("timing, count(*)", "FROM launches GROUP BY timing ORDER BY 1"),
+        ["device 40000", "lost 1"]
+    );
+    assert_eq!(sandbox.lines("reason, count", "FROM gaps"), ["cupti_withheld_timings 0"]);
 }
 
 #[test]

@@ -147,8 +147,17 @@ def test_each_node_has_its_line_and_a_while_node_its_turns_or_a_gap(
 def test_a_server_of_graphs_leaks_nothing(store: Store, build: Build, options: tuple[str, ...]) -> None:
     ended = run(*store.command(*options), build("graph_server"))
     bytes_a_round, total = ended.stdout.split()
-    # CUPTI's leak would be 64 bytes a round.
-    assert (float(bytes_a_round) < 16, total, "may leak" in ended.stderr) == (True, "500000", False)
+    # CUPTI's leak would be 32 or 64 bytes a round, and one more of its buffers in use would show as 21.
+    assert (float(bytes_a_round) < 26, total, "may leak" in ended.stderr) == (True, "500000", False)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_persistent_kernel_does_not_withhold_the_times_of_others(store: Store, build: Build, threads: int) -> None:
+    store.trace(build("persistent"), str(threads), options=("--lossless",))
+    [(launches, timed)] = store.rows("SELECT count(*), count(duration_ns) FROM launches WHERE kernel LIKE 'nothing%'")
+    print(launches, timed)
+    assert launches == 200_000 * threads + 1 and timed > 0.99 * launches
+    assert store.rows("SELECT reason, count FROM gaps") == [("cupti_withheld_timings", 0)]
 
 
 def test_whoever_asks_for_a_core_dump_gets_it(store: Store, build: Build, tmp_path: Path) -> None:

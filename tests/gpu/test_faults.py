@@ -105,7 +105,7 @@ def test_a_host_that_is_stuck_with_no_work_in_flight(store: Store, tmp_path: Pat
     program = tmp_path / "starves.py"
     program.write_text(STARVES)
     told = death(store, options, sys.executable, program)
-    assert (told["source"], told["source_of"], told["suspects"]) == (line_of(program, ".get()"), "quiet_host", [])
+    assert (told["source"], told["source_of"], told["suspects"]) == (line_of(program, ".get()"), "quiet_host", None)
 
 
 def test_a_use_after_free(store: Store, faults: Path) -> None:

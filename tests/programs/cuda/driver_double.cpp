@@ -15,6 +15,8 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <tuple>
+#include <utility>
 #include <string>
 #include <vector>
 
@@ -120,9 +122,14 @@ CUresult call(uint32_t id, const void *parameters, Body body) {
 
 constexpr size_t RECORD_BYTES = 256;
 
+std::atomic<bool> is_withholding;
+std::vector<std::tuple<uint8_t *, size_t, size_t>> full_buffers;
+
 void hand_back() {
-  if (buffer) return_buffer(nullptr, 0, buffer, buffer_size, filled);
+  if (buffer) full_buffers.push_back({buffer, buffer_size, filled});
   buffer = nullptr;
+  if (is_withholding) return;
+  for (auto [start, size, used] : std::exchange(full_buffers, {})) return_buffer(nullptr, 0, start, size, used);
 }
 
 template <class Record, class Edit>
@@ -147,7 +154,10 @@ CUresult run_kernel(unsigned blocks, uint64_t node) {
   if (blocks == 0) return CUDA_ERROR_INVALID_VALUE;
   if (blocks == SLOW_BLOCKS) is_in_slow_launch = true, usleep(100), is_in_slow_launch = false;
   if (blocks == FAULTING_BLOCKS && getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION") && !has_had_subscriber) puts("core dump");
-  return emit<CUpti_ActivityKernel9>("kernel", 1000 * blocks, [&](auto &record) { record.graphNodeId = node; });
+  return emit<CUpti_ActivityKernel9>("kernel", 1000 * blocks, [&](auto &record) {
+    record.graphNodeId = node;
+    if (blocks == PERSISTENT_BLOCKS) record.end = 0, is_withholding = true;
+  });
 }
 
 // Gives whether the stream gets past a kernel of so many blocks, or with 0 past anything else.
@@ -211,6 +221,7 @@ void add_while_node(CUgraph graph, CUgraph body) {
 
 void set_device_attributes(std::map<CUdevice_attribute, int> attributes) { device_attributes = attributes; }
 void set_kernel_registers(int count) { kernel_registers = count; }
+bool is_withholding_records() { return is_withholding; }
 bool is_timing() { return is_enabled(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL); }
 bool has_answered_for_counters() { return is_sampling || has_refused_counters; }
 void notice_ruin() { is_ruin_noticed = is_ruined; }
@@ -515,7 +526,13 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char *
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version) {
-  return *version = getenv("DOUBLE_IS_OLD_CUPTI") ? 130401 : 130500, CUPTI_SUCCESS;
+  return *version = getenv("DOUBLE_IS_CUPTI_13_2") ? 130201 : 130500, CUPTI_SUCCESS;
+}
+
+// CUPTI 13.2 crashes if it is asked this before anyone has subscribed.
+extern "C" CUptiResult cuptiActivityGetEnabledKinds(void *, void *, void *, uint32_t *count) {
+  if (getenv("DOUBLE_IS_CUPTI_13_2")) abort();
+  return std::lock_guard(kinds_mutex), *count = kinds.size(), CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetDeviceId(CUcontext, uint32_t *device) { return *device = 0, CUPTI_SUCCESS; }
@@ -538,8 +555,9 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return request_buffer = request, return_buffer = complete, CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t) {
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   std::lock_guard lock(buffer_mutex);
+  if (flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) is_withholding = false;
   return hand_back(), CUPTI_SUCCESS;
 }
 

@@ -12,6 +12,8 @@ constexpr unsigned RUINING_BLOCKS = 667;
 constexpr unsigned ENDLESS_BLOCKS = 668;
 // The launch of one with this many takes a while.
 constexpr unsigned SLOW_BLOCKS = 333;
+// CUPTI never gets the end of one with this many, and so withholds its buffers until a flush is forced.
+constexpr unsigned PERSISTENT_BLOCKS = 669;
 // A larger allocation fails.
 constexpr size_t MOST_BYTES = 1 << 30;
 
@@ -21,6 +23,7 @@ void set_kernel_registers(int count);
 
 // Whether CUPTI has been asked for kernels' records.
 bool is_timing();
+bool is_withholding_records();
 // Whether PM sampling has been started or refused.
 bool has_answered_for_counters();
 // From now on launches and allocations give the error of a ruined context, as a wait has.

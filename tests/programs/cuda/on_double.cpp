@@ -278,6 +278,13 @@ static void loop(int count) {
   printf("%ld ns a launch\n", (std::chrono::steady_clock::now() - start) / std::chrono::nanoseconds(count));
 }
 
+static void beside_a_persistent_kernel() {
+  CHECK(launch(2, PERSISTENT_BLOCKS));
+  for (int index = 0; index < 40000; index++) CHECK(launch(1, 1));
+  for (int waited_ms = 0; waited_ms < 20000 && is_withholding_records(); waited_ms++) usleep(1000);
+  CHECK(is_withholding_records() || cuCtxSynchronize());
+}
+
 // Makes `count` of something, with a launch for each.
 static void many(std::string what, int count) {
   for (int number = 0; number < count; number++) {
@@ -317,6 +324,7 @@ int main(int count, char **arguments) {
       {"graph-under-profiler", graph_made_under_profiler},
       {"collectives", collectives},
       {"profiler-v2", profile_v2},
+      {"persistent", beside_a_persistent_kernel},
   };
   if (count > 2) many(mode, std::stoi(arguments[2]));
   else modes.count(mode) ? modes.at(mode)() : loop(std::stoi(mode));

@@ -125,8 +125,11 @@ pub fn is_called_by_cupti() -> bool {
 }
 
 impl Cupti {
-    /// Finds a profiler that did not subscribe, in the releases after 13.0 that can be asked.
+    /// Finds a profiler that did not subscribe, in the releases that can be asked. The question crashes 13.2.
     fn has_enabled_activities(&self) -> bool {
+        if self.version().is_none_or(|version| version < 130_300) {
+            return false;
+        }
         // SAFETY: with no subscriber and no buffer, only the count is written.
         let count =
             answer(|count| unsafe { call!(self.cuptiActivityGetEnabledKinds(0, null_mut(), null_mut(), count)) });

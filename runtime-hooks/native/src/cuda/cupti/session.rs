@@ -156,6 +156,20 @@ impl Session {
         }
     }
 
+    /// CUPTI returns its buffers in order, so one record without an end withholds all later ones, without limit.
+    /// A persistent kernel has such a record, and CUPTI 12 now and then never ends a replay's. Taking them by
+    /// force loses the times of the work in flight. Call it after a flush.
+    fn take_withheld_records(&self) {
+        if timings().are_overdue() {
+            let began_ns = recorder::now_ns();
+            self.flush(true);
+            if !timings().are_overdue() {
+                recorder::gap("cupti_withheld_timings", began_ns, Some(0));
+            }
+            timings().give_up_overdue();
+        }
+    }
+
     fn flush(&self, is_forced: bool) {
         let began_ns = recorder::now_ns();
         self.last_flush_ns.store(began_ns, Relaxed);
@@ -184,8 +198,9 @@ impl Source for Session {
         }
         let wants_kernels = self.wants_kernels();
         self.switches.wish(|wishes| wishes.kernels = wants_kernels);
-        if self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
+        if timings().are_overdue() || self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
             self.flush(false);
+            self.take_withheld_records();
         }
     }
 

@@ -15,6 +15,8 @@ use crate::cuda::translation::Expected;
 const SEATS: usize = 1 << 16;
 /// Some work never gets a record, such as a copy between host addresses.
 const MOST_DISPLACED: usize = 1 << 16;
+/// A device queues about a thousand launches on each of at most 32 connections.
+const MOST_IN_FLIGHT: u64 = 1 << 15;
 
 struct Pending {
     correlation: u32,
@@ -80,6 +82,8 @@ fn timed(started: u64, ended: u64) -> Ending {
 pub struct Timings {
     seats: Box<[Mutex<Option<Pending>>]>,
     displaced: Mutex<BTreeMap<(u32, WorkId), Pending>>,
+    /// Threads that count at once may miss one, which is cheaper than a locked addition.
+    expected_since_last_record: AtomicU64,
     unexpected_kernels: AtomicU64,
 }
 
@@ -92,13 +96,19 @@ pub fn timings() -> &'static Timings {
 impl Default for Timings {
     fn default() -> Self {
         let seats = (0..SEATS).map(|_| Mutex::default()).collect();
-        Self { seats, displaced: Mutex::default(), unexpected_kernels: AtomicU64::new(0) }
+        Self {
+            seats,
+            displaced: Mutex::default(),
+            expected_since_last_record: AtomicU64::new(0),
+            unexpected_kernels: AtomicU64::new(0),
+        }
     }
 }
 
 impl Timings {
     #[inline]
     pub fn expect(&self, correlation: u32, work: WorkId, expected: Expected) {
+        self.expected_since_last_record.store(self.expected_since_last_record.load(Relaxed) + 1, Relaxed);
         let mut seat = lock(self.seat(correlation));
         if let Some(earlier) = seat.replace(Pending::new(correlation, work, expected)) {
             self.displace(earlier);
@@ -122,6 +132,7 @@ impl Timings {
 
     /// Records what `activity` tells.
     pub fn record(&self, activity: &Activity) {
+        self.expected_since_last_record.store(0, Relaxed);
         let end = |work, ending: &Ending| match activity.device.filter(|_| counters::are_wanted()) {
             Some(device) => counters::end(device, work, ending),
             None => recorder::end(work, ending),
@@ -160,6 +171,19 @@ impl Timings {
         }
     }
 
+    /// Whether more work has been queued since the last record than can still be running. If other threads'
+    /// records still come, it is whether times are about to be lost for want of seats.
+    pub fn are_overdue(&self) -> bool {
+        self.expected_since_last_record.load(Relaxed) > MOST_IN_FLIGHT
+            || lock(&self.displaced).len() > MOST_DISPLACED / 2
+    }
+
+    /// Call it after a forced flush, when no record of earlier work can come.
+    pub fn give_up_overdue(&self) {
+        lock(&self.displaced).clear();
+        self.expected_since_last_record.store(0, Relaxed);
+    }
+
     /// How many kernels ran, since this was last asked, whose launch the hook did not see.
     pub fn take_unexpected_kernels(&self) -> u64 {
         self.unexpected_kernels.swap(0, Relaxed)
@@ -196,6 +220,29 @@ mod tests {
         assert_eq!(apply(&timings, Subject::Kernel, 5, 20, 21), [[2, 20, 21]]);
         timings.record(&Activity { subject: Subject::Kernel, device: None, correlation: 5, started: 40, ended: 41 });
         assert_eq!(timings.take_unexpected_kernels(), 1);
+    }
+
+    #[test]
+    fn records_are_overdue_when_none_come_or_when_only_some_do() {
+        for (answered_every, first_overdue) in [(u32::MAX, MOST_IN_FLIGHT as u32 + 1), (2, 2 * SEATS as u32 + 1)] {
+            let timings = Timings::default();
+            let is_overdue_after = |&correlation: &u32| {
+                timings.expect(correlation, WorkId(correlation.into()), Expected::Kernel);
+                if correlation % answered_every == 0 {
+                    timings.record(&Activity {
+                        subject: Subject::Kernel,
+                        device: None,
+                        correlation,
+                        started: 0,
+                        ended: 0,
+                    });
+                }
+                timings.are_overdue()
+            };
+            assert_eq!((1..1 << 18).find(is_overdue_after), Some(first_overdue));
+            timings.give_up_overdue();
+            assert!(!timings.are_overdue());
+        }
     }
 
     #[test]
