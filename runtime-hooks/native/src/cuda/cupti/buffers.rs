@@ -25,6 +25,8 @@ const FEWEST_WORDS: usize = (4 << 10) / 8;
 const MOST_WORDS: usize = (1 << 20) / 8;
 /// A fresh buffer costs the launching thread a page fault for every twenty launches.
 const MOST_SPARES: usize = 4;
+/// Each thread fills a buffer of its own, and its last full one may still hold running work.
+const MOST_OF_A_THREAD: usize = 2;
 
 /// What a `_v2` callback is told beside its buffer: a size which says that no field follows.
 #[repr(C)]
@@ -46,10 +48,15 @@ pub enum GuestCallbacks {
     V2(BufferRequestV2, BufferReturnV2),
 }
 
+struct Supplied {
+    /// Words, because CUPTI wants its buffers aligned.
+    words: Vec<u64>,
+    thread: libc::pthread_t,
+}
+
 #[derive(Default)]
 pub struct Buffers {
-    /// Words, because CUPTI wants its buffers aligned.
-    own: Map<usize, Vec<u64>>,
+    own: Map<usize, Supplied>,
     spares: Vec<Vec<u64>>,
     last_words: usize,
     last_request_ns: u64,
@@ -94,6 +101,13 @@ extern "C" fn default_clock() -> u64 {
 }
 
 impl Buffers {
+    /// False if CUPTI has only the buffers that are being filled, which hold many records if there are many threads.
+    pub fn are_piling_up(&self) -> bool {
+        let mut counts = Map::<libc::pthread_t, usize>::default();
+        self.own.values().for_each(|supplied| *counts.entry(supplied.thread).or_default() += 1);
+        counts.values().any(|count| *count > MOST_OF_A_THREAD)
+    }
+
     fn allocate(&mut self) -> (*mut u8, usize) {
         let now_ns = recorder::now_ns();
         let took_ns = now_ns.saturating_sub(std::mem::replace(&mut self.last_request_ns, now_ns));
@@ -104,7 +118,8 @@ impl Buffers {
             return (null_mut(), 0);
         }
         let start: *mut u64 = words.as_mut_ptr();
-        self.own.insert(start as usize, words);
+        // SAFETY: it has no preconditions.
+        self.own.insert(start as usize, Supplied { words, thread: unsafe { libc::pthread_self() } });
         (start.cast(), self.last_words * 8)
     }
 }
@@ -140,7 +155,7 @@ unsafe extern "C" fn take_back(context: Handle, stream: u32, buffer: *mut u8, si
         };
     }
     contain(|| {
-        let Some(words) = buffers().own.remove(&(buffer as usize)) else { return };
+        let Some(Supplied { words, .. }) = buffers().own.remove(&(buffer as usize)) else { return };
         let (cupti, timings, mut record) = (cupti(), timings(), null_mut());
         // SAFETY: CUPTI wrote `filled` bytes, and each record that it finds lies among them.
         unsafe {
@@ -156,4 +171,22 @@ unsafe extern "C" fn take_back(context: Handle, stream: u32, buffer: *mut u8, si
             buffers.spares.push(words);
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn buffers_pile_up_when_one_thread_has_many_and_not_when_many_threads_have_few() {
+        let (buffers, all_are_alive) = (Mutex::new(Buffers::default()), Barrier::new(16));
+        let ask = |times| (0..times).for_each(|_| _ = lock(&buffers).allocate());
+        std::thread::scope(|scope| (0..16).for_each(|_| _ = scope.spawn(|| (ask(2), all_are_alive.wait()))));
+        ask(2);
+        assert!(!lock(&buffers).are_piling_up());
+        ask(1);
+        assert!(lock(&buffers).are_piling_up());
+    }
 }

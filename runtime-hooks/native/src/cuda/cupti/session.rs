@@ -9,7 +9,7 @@ use launchtrace_recorder::poller::{Poller, Source};
 use launchtrace_recorder::{self as recorder, ProcessLocal, sampling};
 
 use super::activity::kind;
-use super::buffers::{guest_has_buffers, route_activities_to_guest};
+use super::buffers::{buffers, guest_has_buffers, route_activities_to_guest};
 use super::bursts::Bursts;
 use super::library::{UNKNOWN_ERROR, cupti};
 use super::switches::{Switches, Wishes};
@@ -160,7 +160,7 @@ impl Session {
     /// A persistent kernel has such a record, and CUPTI 12 now and then never ends a replay's. Taking them by
     /// force loses the times of the work in flight. Call it after a flush.
     fn take_withheld_records(&self) {
-        if timings().are_overdue() {
+        if are_records_withheld() {
             let began_ns = recorder::now_ns();
             self.flush(true);
             if !timings().are_overdue() {
@@ -183,6 +183,10 @@ impl Session {
     }
 }
 
+fn are_records_withheld() -> bool {
+    timings().are_overdue() && buffers().are_piling_up()
+}
+
 impl Source for Session {
     const PERIOD: Duration = Duration::from_millis(25);
     const EXIT_WAIT: Duration = Duration::from_secs(1);
@@ -198,7 +202,7 @@ impl Source for Session {
         }
         let wants_kernels = self.wants_kernels();
         self.switches.wish(|wishes| wishes.kernels = wants_kernels);
-        if timings().are_overdue() || self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
+        if are_records_withheld() || self.last_flush_ns.load(Relaxed) + FLUSH_INTERVAL_NS <= recorder::now_ns() {
             self.flush(false);
             self.take_withheld_records();
         }
