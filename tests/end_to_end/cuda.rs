@@ -142,9 +142,12 @@ fn whoever_asks_for_a_core_dump_gets_it() {
 fn a_program_with_graphs_is_warned_once_of_an_old_cupti_whose_leak_cannot_be_stopped() {
     let sandbox = Sandbox::new();
     let warnings = |command: &mut Command| text(&succeed(command).stderr).matches("this CUPTI may leak").count();
-    assert_eq!(warnings(traced(&sandbox, &[], "graph").env("DOUBLE_IS_CUPTI_13_2", "1")), 1);
-    assert_eq!(warnings(traced(&sandbox, &[], "work").env("DOUBLE_IS_CUPTI_13_2", "1")), 0);
-    assert_eq!(warnings(traced(&sandbox, INTERCEPT, "graph").env("DOUBLE_IS_CUPTI_13_2", "1")), 0);
+    // 13.2 crashes if it is asked for its enabled kinds, and 13.4 is the last that leaks.
+    for version in ["130201", "130401"] {
+        assert_eq!(warnings(traced(&sandbox, &[], "graph").env("DOUBLE_CUPTI_VERSION", version)), 1);
+        assert_eq!(warnings(traced(&sandbox, &[], "work").env("DOUBLE_CUPTI_VERSION", version)), 0);
+        assert_eq!(warnings(traced(&sandbox, INTERCEPT, "graph").env("DOUBLE_CUPTI_VERSION", version)), 0);
+    }
     assert_eq!(warnings(&mut traced(&sandbox, &[], "graph")), 0);
 }
 

@@ -15,9 +15,9 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <string>
 #include <tuple>
 #include <utility>
-#include <string>
 #include <vector>
 
 #include "driver_double.h"
@@ -525,13 +525,16 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char *
   return call_names.count(id) ? (*name = call_names.at(id), CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
-CUptiResult cuptiGetVersion(uint32_t *version) {
-  return *version = getenv("DOUBLE_IS_CUPTI_13_2") ? 130201 : 130500, CUPTI_SUCCESS;
+static uint32_t cupti_version() {
+  const char *chosen = getenv("DOUBLE_CUPTI_VERSION");
+  return chosen ? atoi(chosen) : 130500;
 }
+
+CUptiResult cuptiGetVersion(uint32_t *version) { return *version = cupti_version(), CUPTI_SUCCESS; }
 
 // CUPTI 13.2 crashes if it is asked this before anyone has subscribed.
 extern "C" CUptiResult cuptiActivityGetEnabledKinds(void *, void *, void *, uint32_t *count) {
-  if (getenv("DOUBLE_IS_CUPTI_13_2")) abort();
+  if (cupti_version() / 100 == 1302) abort();
   return std::lock_guard(kinds_mutex), *count = kinds.size(), CUPTI_SUCCESS;
 }
 

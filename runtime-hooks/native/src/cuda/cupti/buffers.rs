@@ -51,6 +51,7 @@ pub enum GuestCallbacks {
 struct Supplied {
     /// Words, because CUPTI wants its buffers aligned.
     words: Vec<u64>,
+    /// Unlike the kernel's id, it is soon reused, so the buffers of many short-lived threads pile up too.
     thread: libc::pthread_t,
 }
 
