@@ -13,6 +13,12 @@
     }                                                                    \
   } while (0)
 
+inline cudaStream_t new_stream() {
+  cudaStream_t stream;
+  CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+
 inline int *device_ints(size_t count) {
   int *memory;
   CHECK(cudaMalloc(&memory, count * sizeof(int)));

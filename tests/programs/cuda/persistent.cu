@@ -12,12 +12,6 @@ __global__ void wait_for(volatile int *flag) {
 
 __global__ void nothing() {}
 
-static cudaStream_t new_stream() {
-  cudaStream_t stream;
-  CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
-}
-
 int main(int, char **arguments) {
   alarm(60);
   int *flag;

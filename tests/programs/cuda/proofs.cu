@@ -12,12 +12,6 @@ __global__ void spin(int way, int microseconds) {
   while (now < until);
 }
 
-static cudaStream_t new_stream() {
-  cudaStream_t stream;
-  CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
-}
-
 static cudaStream_t launched(int way) {
   cudaStream_t stream = new_stream();
   spin<<<1, 1, 0, stream>>>(way, 1000);
